@@ -36,10 +36,10 @@ def equal_cnn(vit: VitTask) -> CnnTask:
 
 
 def share_jobs(data: Splits, settings: Settings) -> dict[tuple[str, float], list[Job]]:
-    """Both models on each share of the training images, always for the same number of steps. The least is repeated."""
+    """Both models on each share of the training images, always for the same number of steps."""
     vit = small_vit(settings)
     return {
-        (name, share): repeated(_job(task, name, share, data, settings), settings)[: None if share == SHARES[0] else 1]
+        (name, share): repeated(_job(task, name, share, data, settings), settings)
         for name, task in (("ViT", vit), ("CNN", equal_cnn(vit)))
         for share in SHARES
     }
