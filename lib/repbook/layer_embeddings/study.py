@@ -139,7 +139,7 @@ def _tweets(settings: Settings) -> Study:
 def _own(settings: Settings, path: Path) -> Study:
     read = read_texts(path, text_column=settings.text_column, label_column=settings.label_column)
     if len(read) < FEWEST_TEXTS:
-        raise UserError(f"{path.name} has {len(read)} texts, and maps need at least {FEWEST_TEXTS}. Add more.")
+        raise UserError(f"Maps need at least {FEWEST_TEXTS} texts, and {path.name} has {len(read)}. Add more.")
     if len(read) > MOST_TEXTS:
         raise UserError(f"{path.name} has {len(read):,} texts, and the limit is {MOST_TEXTS:,}. Give a sample of them.")
     texts = _cleaned(read.texts, settings)
