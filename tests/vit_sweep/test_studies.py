@@ -111,8 +111,12 @@ def test_cut_short_runs_cost_what_the_fewest_patches_do():
         assert own[0].flops == pytest.approx(jobs[Cell(64, cell.width)][0].flops, rel=0.01)
 
 
+def test_the_published_sweep_has_every_cell_of_the_source():
+    assert set(experiment.sweep_jobs(None, DATA, Settings.resolve(profile="published"))) == set(experiment.REPORTED)
+
+
 def test_cells_can_be_left_out_and_cheap_ones_are_repeated():
-    assert Settings.resolve(profile="published", leave_out="").leave_out == ()
+    assert Settings.resolve(leave_out="").leave_out == ()
     jobs = experiment.sweep_jobs(None, DATA, Settings.resolve(seeds=3, repeat_tflop=0.02, leave_out="225x64"))
     assert {cell: len(own) for cell, own in jobs.items()} == {
         (64, 16): 3,
@@ -129,8 +133,9 @@ def test_cells_can_be_left_out_and_cheap_ones_are_repeated():
 def test_the_studies_are_repeated_as_the_sweep_is_unless_told_otherwise(study_seeds, count):
     settings = Settings.resolve(seeds=3, study_seeds=study_seeds)
     jobs = experiment.sweep_jobs(None, DATA, settings)
-    later = experiment.matched_jobs(jobs, settings)[225, 16], studies.perceiver_jobs(DATA, settings)
-    assert len(jobs[64, 16]) == 3 and [len(own) for own in later] == [count, count]
+    later = [experiment.matched_jobs(jobs, settings)[225, 16], studies.perceiver_jobs(DATA, settings)]
+    later += [*studies.share_jobs(DATA, settings).values(), *studies.sam_jobs(DATA, settings, 0.1).values()]
+    assert len(jobs[64, 16]) == 3 and {len(own) for own in later} == {count}
 
 
 def test_a_contrast_is_over_seeds_only_if_both_sides_have_them():
@@ -159,3 +164,15 @@ def test_overlap_must_pay_on_both_budgets(cut_short, wider, verdict):
         report, Grid({Cell(*key): own for key, own in cells.items()}), {Cell(225, 16): runs(cut_short, 2)}
     )
     assert report.verdict("equal-compute") == verdict
+
+
+@pytest.mark.parametrize(
+    ("absent", "reach"),
+    [(None, "images, widths 16, 32, 64;"), ((225, 32), "widths 16, 32, 64 at 64 patches and widths 16, 64 at 225")],
+)
+def test_a_verdict_names_the_widths_that_ran(absent, reach):
+    cells = [Cell(patches, width) for patches in (64, 225) for width in (16, 32, 64)]
+    report = Report(Settings.resolve())
+    report.add_data(Source("planted", "real", "Planted answers."))
+    claims.rises(report, Grid({cell: runs(0.6, cell.width) for cell in cells if cell != absent}))
+    assert reach in report.claims["rises"].scope

@@ -115,10 +115,13 @@ def _scope(grid: Grid) -> str:
     run = next(iter(grid.runs.values()))[0]
     setup, epochs = run.record.configuration, run.job.recipe.epochs
     recipe = "The source's recipe" if setup["settings"]["as_source"] else "Our recipe"
-    reach = " and ".join(f"{max(grid.row(patches))} at {patches} patches" for patches in grid.patches)
+    rows = {patches: f"widths {', '.join(map(str, grid.row(patches)))}" for patches in grid.patches}
+    reach = " and ".join(f"{widths} at {patches} patches" for patches, widths in rows.items())
+    if len(set(rows.values())) == 1:
+        reach = rows[grid.patches[0]]
     return (
         f"{recipe}: {setup['settings']['depth']} blocks, {epochs} epoch{'s' * (epochs != 1)} on "
-        f"{setup['examples']['train']:,} images, widths up to {reach}"
+        f"{setup['examples']['train']:,} images, {reach}"
     )
 
 

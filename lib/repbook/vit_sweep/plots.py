@@ -150,7 +150,8 @@ def attention_views(run: Run, pixels: Tensor) -> tuple[go.Figure, go.Figure]:
     blocks = np.arange(1, len(distance) + 1).repeat(distance.shape[1])
     reach = go.Figure(go.Scatter(x=blocks, y=distance.flatten(), mode="markers", marker={"size": 9, "opacity": 0.7}))
     reach.update_layout(xaxis={"title": "block", "dtick": 1}, yaxis_title="attention distance (pixels)", height=320)
-    reach.update_yaxes(rangemode="tozero")
+    even = attention.attention_distance(torch.ones_like(weights[:1, :1, :1]), task.stride).item()
+    reach.add_hline(even, line={"dash": "dot", "color": figures.NEUTRAL}, opacity=1).update_yaxes(rangemode="tozero")
     return figures.image_grid(rows, rows=["image", "rollout", "product"]), reach
 
 

@@ -12,7 +12,7 @@ SOURCE_STRIDES = (4, 2)
 SOURCE_BATCH = 20
 
 _FULL = {"widths": SOURCE_WIDTHS, "depth": 6, "test_images": 10_000}
-_PUBLISHED = {"epochs": 3, "seeds": 3, "study_seeds": 1, "leave_out": ("225x128", "225x256")}
+_PUBLISHED = {"epochs": 3, "seeds": 3, "study_seeds": 1}
 _STUDIES = {"study_width": 64, "study_steps": 1500, "rung_tflop": 2, "best_width": 128, "best_steps": 4500}
 
 
@@ -54,7 +54,7 @@ class Settings(ChapterSettings):
     )
     repeat_tflop: float = Field(5, ge=0, description="The dearest run that counts as cheap, and is repeated.")
     leave_out: tuple[Annotated[str, Field(pattern=r"^\d+x\d+$")], ...] = Field(
-        (), description="Cells not to train, as patches by width: 225x256. With nothing after the =, all are trained."
+        (), description="Cells not to train, as patches by width: 225x256."
     )
     recipe: Literal["ours", "source"] = Field(
         "ours", description="For the sweep: ours (narrow heads, Muon, flips), or the source's model and training."
