@@ -170,9 +170,9 @@ def test_overlap_must_pay_on_both_budgets(cut_short, wider, verdict):
     ("absent", "reach"),
     [(None, "images, widths 16, 32, 64;"), ((225, 32), "widths 16, 32, 64 at 64 patches and widths 16, 64 at 225")],
 )
-def test_a_verdict_names_the_widths_that_ran(absent, reach):
+def test_a_verdict_names_the_widths_that_ran(absent, reach, capsys):
     cells = [Cell(patches, width) for patches in (64, 225) for width in (16, 32, 64)]
     report = Report(Settings.resolve())
     report.add_data(Source("planted", "real", "Planted answers."))
     claims.rises(report, Grid({cell: runs(0.6, cell.width) for cell in cells if cell != absent}))
-    assert reach in report.claims["rises"].scope
+    assert reach in capsys.readouterr().out
