@@ -76,6 +76,15 @@ def test_the_stated_cost_is_what_torch_counts(task):
     assert task.flops() == pytest.approx(3 * counter.get_total_flops() / 64, rel=0.03)
 
 
+def test_the_stem_s_share_of_the_cost_is_what_torch_counts():
+    task = VitTask(128, 4, 3, stem=True, pooling=True)
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        task.build()(torch.empty(2, 3, 32, 32))
+    in_stem = sum(counter.get_flop_counts()["VisionTransformer.embed"].values())
+    assert ladder.share_in_stem(task) == pytest.approx(in_stem / counter.get_total_flops(), rel=0.02)
+    assert ladder.share_in_stem(VitTask(128, 4, 3)) == 0
+
+
 def test_the_cnn_has_the_vit_s_size_and_every_share_the_same_steps():
     settings = Settings.resolve(profile="published")
     jobs = {key: own[0] for key, own in studies.share_jobs(DATA, settings).items()}

@@ -6,13 +6,14 @@ from repbook.training import Job, Run, Splits
 from repbook.vit_sweep.recipes import for_flops, for_steps, our_recipe, source_recipe, source_task
 from repbook.vit_sweep.settings import Settings
 from repbook.vit_sweep.task import VitTask
+from repbook.vit_sweep.tokenisers import ConvolutionalStem
 
 DEPTH = 3
 SHIFT = 2
 
 
 def rung_jobs(data: Splits, settings: Settings) -> list[Job]:
-    """Each rung keeps the changes below it, and has the same arithmetic to train with. None sees a test image."""
+    """Each rung keeps the changes before it, and has the same arithmetic to train with. None sees a test image."""
     task, recipe = source_task(settings.study_width, 4, settings.depth), source_recipe(settings.study_width, 1)
     rungs = {"the source's recipe": (task, recipe)}
     rungs["the usual block"] = (task := replace(task, as_source=False)), recipe
@@ -27,7 +28,7 @@ def rung_jobs(data: Splits, settings: Settings) -> list[Job]:
 
 
 def best_job(data: Splits, settings: Settings) -> Job:
-    """The top rung, wider and for longer, with the weight decay and label smoothing that a long run needs."""
+    """The last rung, wider and for longer, with the weight decay and label smoothing that a long run needs."""
     task = VitTask(settings.best_width, 4, DEPTH, stem=True, pooling=True, shift=SHIFT, smoothing=0.1)
     recipe = replace(our_recipe(), batch_size=128, muon_learning_rate=0.02, weight_decay=0.04)
     return for_steps(Job(task, recipe, data, settings.seed, label="final model"), settings.best_steps, points=8)
@@ -36,3 +37,8 @@ def best_job(data: Splits, settings: Settings) -> Job:
 def share_in_blocks(run: Run) -> float:
     """How much of a model's weights lies in its transformer blocks."""
     return sum(weight.numel() for weight in run.job.untrained_model().blocks.parameters()) / run.record.parameters
+
+
+def share_in_stem(task: VitTask) -> float:
+    """How much of a model's arithmetic its convolutional stem does."""
+    return 6.0 * ConvolutionalStem.multiplications(task.width) / task.flops() if task.stem else 0.0

@@ -55,6 +55,21 @@ def block() -> go.Figure:
     return figures.diagram(boxes, [*pairwise(boxes), ("in", "sum", "skip"), ("sum", "out", "skip")])
 
 
+def attention_head() -> go.Figure:
+    """What one head computes for one token."""
+    boxes = {
+        "one": Box("token i", 0),
+        "all": Box("every token j", 0, 1.5),
+        "query": Box("query\nwhat i looks for", 1, 0, PALETTE[0]),
+        "keys": Box("keys\nwhat j matches", 1, 1, PALETTE[0]),
+        "values": Box("values\nwhat j passes on", 1, 2, PALETTE[2]),
+        "weights": Box("weights\nsoftmax of matches", 2, 0.5, PALETTE[1]),
+        "mean": Box("average\nadded to token i", 3, 2, PALETTE[4]),
+    }
+    choosing = [("one", "query"), ("all", "keys"), ("query", "weights"), ("keys", "weights"), ("weights", "mean")]
+    return figures.diagram(boxes, [*choosing, ("all", "values"), ("values", "mean")])
+
+
 def perceiver() -> go.Figure:
     """Where the Perceiver's bottleneck is."""
     boxes = {

@@ -10,12 +10,20 @@ from repbook.vit_sweep.experiment import REPORTED, Cell, Grid
 
 Rows = list[dict[str, Any]]
 
-FORMATS = {"accuracy": ".1%", "validation accuracy": ".1%", "change": "+.1%", "the source": ".2%", "TFLOP": ".3g"}
+FORMATS = {
+    "accuracy": ".1%",
+    "validation accuracy": ".1%",
+    "change": "+.1%",
+    "the source": ".2%",
+    "TFLOP": ".3g",
+    "CPU minutes": ".1f",
+    "weights": ",.0f",
+}
 
 
 def cells(grid: Grid, asked: Sequence[Cell]) -> Rows:
     """Each cell's cost and accuracy beside the source's. A cell that was left out says so."""
-    absent = {"weights": "–", "TFLOP": None, "seeds": 0, "accuracy": "not run"}
+    absent = {"weights": None, "TFLOP": None, "seeds": 0, "accuracy": "not run"}
     return [
         {
             **cell._asdict(),
@@ -38,7 +46,7 @@ def rungs(runs: Sequence[Run]) -> Rows:
         {
             "rung": run.job.label.removeprefix("rung: "),
             "steps": run.record.steps,
-            "CPU minutes": f"{run.record.cpu_seconds / 60:.1f}",
+            "CPU minutes": run.record.cpu_seconds / 60,
             "validation accuracy": accuracy([run]),
             "change": change,
         }
@@ -49,7 +57,7 @@ def rungs(runs: Sequence[Run]) -> Rows:
 def _summary(runs: Repeats) -> dict[str, Any]:
     first = runs[0]
     return {
-        "weights": f"{first.record.parameters:,}",
+        "weights": first.record.parameters,
         "TFLOP": first.job.flops / 1e12,
         "seeds": len(runs),
         "accuracy": accuracy(runs),
