@@ -64,7 +64,7 @@ def attention_head() -> go.Figure:
         "keys": Box("keys\nwhat j matches", 1, 1, PALETTE[0]),
         "values": Box("values\nwhat j passes on", 1, 2, PALETTE[2]),
         "weights": Box("weights\nsoftmax of matches", 2, 0.5, PALETTE[1]),
-        "mean": Box("average\nadded to token i", 3, 2, PALETTE[4]),
+        "mean": Box("average\nthe result for i", 3, 2, PALETTE[4]),
     }
     choosing = [("one", "query"), ("all", "keys"), ("query", "weights"), ("keys", "weights"), ("weights", "mean")]
     return figures.diagram(boxes, [*choosing, ("all", "values"), ("values", "mean")])
