@@ -12,7 +12,7 @@ SOURCE_STRIDES = (4, 2)
 SOURCE_BATCH = 20
 
 _FULL = {"widths": SOURCE_WIDTHS, "depth": 6, "test_images": 10_000}
-_PUBLISHED = {"epochs": 3, "seeds": 3, "study_seeds": 1}
+_PUBLISHED = {"epochs": 3, "seeds": 3, "repeat_tflop": 15}
 _STUDIES = {"study_width": 64, "study_steps": 1500, "rung_tflop": 2, "best_width": 128, "best_steps": 4500}
 
 
