@@ -20,6 +20,14 @@ SOURCE_ACCURACIES = {
 _FULL = {"widths": SOURCE_WIDTHS, "depth": 6, "test_images": 10_000}
 _PUBLISHED = {"epochs": 3, "seeds": 3, "repeat_tflop": 15}
 _STUDIES = {"study_width": 64, "study_steps": 1500, "rung_tflop": 2, "best_width": 128, "best_steps": 4500}
+_STUDIES_LEFT_OUT_OF_QUICK = {
+    "longer_widths": (32,),
+    "patchings": ("8/4", "4/4", "4/2", "2/2"),
+    "plateau_widths": SOURCE_WIDTHS[1:],
+}
+_PLAIN = {"plain_width": 96, "plain_steps": 9000}
+_LATER = {**_STUDIES, **_STUDIES_LEFT_OUT_OF_QUICK, **_PLAIN}
+Width = Annotated[int, Field(ge=8, le=2048, multiple_of=8)]
 
 
 class Settings(ChapterSettings):
@@ -38,12 +46,19 @@ class Settings(ChapterSettings):
             "rung_tflop": 0.002,
             "best_width": 32,
             "best_steps": 80,
+            "plain_width": 32,
+            "plain_steps": 80,
+            "source_cells": ("64x16",),
+            "source_epochs": 6,
+            "patchings": ("8/4", "4/4"),
+            "plateau_widths": (32,),
+            "plateau_steps": 120,
         },
-        "published": {**_FULL, **_STUDIES, **_PUBLISHED, "train_images": 48_000},
-        "original": {**_FULL, **_STUDIES, "train_images": 50_000, "epochs": 50, "recipe": "source"},
+        "published": {**_FULL, **_LATER, **_PUBLISHED, "train_images": 48_000, "source_cells": ("64x16",)},
+        "original": {**_FULL, **_LATER, "longer_widths": (), "train_images": 50_000, "epochs": 50, "recipe": "source"},
     }
 
-    widths: tuple[Annotated[int, Field(ge=8, le=2048, multiple_of=8)], ...] = Field(
+    widths: tuple[Width, ...] = Field(
         (16, 32, 64), min_length=1, description="The widths to sweep. Eight heads share each, so multiples of 8."
     )
     strides: tuple[Annotated[int, Field(ge=1, le=14)], ...] = Field(
@@ -72,9 +87,24 @@ class Settings(ChapterSettings):
     )
     rung_tflop: float = Field(0.06, gt=0, description="The arithmetic that each step of the ablation may train with.")
     best_width: int = Field(64, ge=16, multiple_of=8, description="The width of the final model.")
-    best_steps: int = Field(700, ge=2, description="Training steps for the final model.")
+    best_steps: int = Field(500, ge=2, description="Training steps for the final model.")
+    plain_width: Width = Field(32, description="The width of the final model that has no convolution.")
+    plain_steps: int = Field(300, ge=2, description="Training steps for the final model that has no convolution.")
+    source_cells: tuple[Annotated[str, Field(pattern=r"^(64|225)x[1-9]\d*$")], ...] = Field(
+        (), description="Cells to train on the source's protocol beside our sweep, as patches by width: 64x16,225x16."
+    )
+    source_epochs: int = Field(50, ge=1, description="Passes over the training images, for the source_cells.")
+    source_seeds: int = Field(1, ge=1, description="Repeats of the cheapest of the source_cells.")
+    longer_widths: tuple[Width, ...] = Field(
+        (), description="Widths of the sweep at which the fewest patches also train with the budget of the most."
+    )
+    patchings: tuple[Annotated[str, Field(pattern=r"^([1-9]|1[0-6])/([1-9]|1[0-6])$")], ...] = Field(
+        (), description="Patch sizes and strides to compare, each up to 16, as size/stride: 4/2,2/2."
+    )
+    plateau_widths: tuple[Width, ...] = Field((), description="Widths to train to convergence on 2,000 images.")
+    plateau_steps: int = Field(800, ge=2, description="Training steps for each of the plateau_widths.")
 
-    @field_validator("widths")
+    @field_validator("widths", "plateau_widths")
     @classmethod
     def _narrowest_first(cls, widths: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(sorted(set(widths)))

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, UInt8
 from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
 
 from repbook.training import Batch, Run, Splits, Task, evaluate, shifted
 from repbook.vit_sweep.model import HEADS, VisionTransformer
@@ -65,6 +66,14 @@ class CifarTask(Task):
             return {}
         right = evaluate(self, model, images)["accuracy"].numpy()
         return {f"{split}/accuracy": right.mean(), f"{split}/right": base64.b64encode(np.packbits(right).data).decode()}
+
+    def flops(self) -> float:
+        """As torch counts them in a forward pass, and twice that backward."""
+        with torch.device("meta"):
+            model, image = self.build().eval(), torch.empty(1, 3, SIDE, SIDE)
+        with FlopCounterMode(display=False) as counter:
+            model(image)
+        return 3.0 * counter.get_total_flops()
 
     def matrices(self, model: Any) -> list[Tensor]:
         """Muon takes every linear and convolutional layer but the head's."""
