@@ -7,6 +7,8 @@ from html import escape
 
 MUTED = "opacity:.75;font-size:.88em"
 CELL = "padding:.3em .6em;border-bottom:1px solid rgba(128,128,128,.25)"
+SLIDER_HEIGHT, MENU_HEIGHT = 90, 40
+"""The pixels that a figure leaves for plotly's controls. The site draws its own, and takes them back."""
 
 
 class _Escaped(str):

@@ -24,29 +24,43 @@ def measured(world, plateau):
     rises = dict(zip(WIDTHS, (0, 0.04, 0.08, 0.08, 0.08) if plateau else (0, 0.04, 0.08, 0.12, 0.16), strict=True))
     cells = {(patches, width): rises[width] + 0.15 * (patches == 225) for patches in (64, 225) for width in WIDTHS}
     studies = {("CNN", 0.1): 0.2, ("CNN", 1.0): 0.05, ("SAM", "equal steps"): 0.05, ("SAM", "equal cost"): 0.05}
-    studies |= {("ViT", 0.1): 0, ("ViT", 1.0): 0, ("Perceiver", 1.0): 0.05, ("final model", 1.0): 0.05}
+    studies |= {("ViT", 0.1): 0, ("ViT", 1.0): 0, ("Perceiver", 1.0): 0.05, ("hybrid", 1.0): 0.05}
+    others = {("225 cut short", width): 0.2 for width in WIDTHS[:3]} | {("64 for longer", 32): 0.1}
+    # Two claims are that there is little difference, so their opposite is a large one.
+    apart = 0.1 * sign * (world == "opposite")
+    few = {(name, w): apart * (w == 256) for name in ("no augmentation", "flips and shifts") for w in WIDTHS[1:]}
     return {
         "grid": table(cells),
-        "priced": table(cells | {("225 cut short", width): 0.2 for width in WIDTHS[:3]}),
+        "his": table(cells),
+        "priced": table(cells | others),
+        "converged": table(few),
+        "patched": table({"8/4": 0.05, "4/4": 0, "4/2": 0.1, "2/2": 0.1 + apart}),
         "cost": {(patches, width): patches * width for patches, width in cells},
         "studied": table(studies | {("its stem alone", 1.0): 0}),
         "relative_cost": 0.1 if world == "planted" else 0.5,
     }
 
 
-@pytest.mark.parametrize(("profile", "kind", "count"), [("published", "extension", 10), ("original", "replication", 3)])
+@pytest.mark.parametrize(
+    ("profile", "kind", "count"),
+    [("published", "extension", 15), ("published", "replication", 3), ("original", "replication", 3)],
+)
 @every_world
 def test_every_rule_can_come_out_either_way(profile, kind, count, world, allowed):
     settings = Settings.resolve(profile=profile, device="cpu", test_images=100_000)
-    values = measured(world, plateau=(profile, world) == ("original", "planted"))
+    values = measured(world, plateau=(kind, world) == ("replication", "planted"))
     found, kinds = (verdicts(CHAPTERS[2], settings, values, field) for field in ("verdict", "kind"))
     judged = {id: verdict for id, verdict in found.items() if kinds[id] == kind}
     assert len(judged) == count
-    if (world, kind) == ("null", "replication"):  # No effect at all is just what this claim says.
-        assert judged.pop("flattens") == "supported"
+    if world == "null":  # No effect at all is just what these claims say.
+        for id in judged.keys() & {"flattens", "plateau-plain", "plateau-augmented", "smaller-patches"}:
+            assert judged.pop(id) == "supported"
     assert not {id: verdict for id, verdict in judged.items() if verdict not in allowed}
 
 
-def test_our_recipe_never_judges_the_source():
-    found = verdicts(CHAPTERS[2], Settings.resolve(profile="published", device="cpu"), measured("opposite", False))
+@pytest.mark.parametrize(("changes", "cells"), [({}, 0), ({}, 1), ({"source_epochs": 49}, 10)])
+def test_only_the_whole_protocol_judges_the_source(changes, cells):
+    values = measured("opposite", False)
+    values["his"] = values["his"].iloc[:, :cells]
+    found = verdicts(CHAPTERS[2], Settings.resolve(profile="published", device="cpu", **changes), values)
     assert {found[id] for id in ("rises", "flattens", "overlap")} == {"not tested"}

@@ -12,9 +12,10 @@ from sklearn.preprocessing import FunctionTransformer, scale
 
 from repbook.evidence import proportion
 from repbook.workbench import Settings
-from repbook.workbench.features import Choice
+from repbook.workbench.features import Choice, Features, Model
+from repbook.workbench.items import read_items
 from repbook.workbench.neighbours import deal_folds, find_duplicates, nearest, on_sphere
-from repbook.workbench.selection import flips_found, make_folds, nested, try_out
+from repbook.workbench.selection import flips_found, make_folds, nested, select, try_out
 
 
 def blobs(count=200, width=12, classes=4, apart=1.0, seed=0):
@@ -54,6 +55,18 @@ def test_nested_predictions_are_those_of_a_grid_search_inside_each_fold():
         probabilities = search.predict_proba(joined[held])
         assert np.array_equal(found.predicted[held], probabilities.argmax(axis=1))
         assert np.allclose(found.suspicion[held], 1 - probabilities[np.arange(40), targets[held]], atol=1e-3)
+
+
+def test_the_choice_among_models_is_the_nested_choice_among_all_their_layers():
+    layers = {name: blobs(apart=0, seed=seed)[0] for seed, name in enumerate("abcdef", 1)}
+    targets = blobs()[1]
+    models = {name: Model(name, [Choice(name, 0, "")], lambda own: layers[own.model].copy()) for name in layers}
+    features, folds = Features(models, []), folds_of(targets)
+    selection = select(read_items(layers["a"], targets.tolist()), features, folds)
+    direct = nested(selection.trials, features.__getitem__, folds)
+    assert len(set(direct.picks)) > 1 and selection.overall.picks == direct.picks
+    assert np.array_equal(selection.overall.predicted, direct.predicted)
+    assert np.array_equal(selection.overall.suspicion, direct.suspicion)
 
 
 def test_on_noise_the_best_score_flatters_and_the_nested_one_does_not():

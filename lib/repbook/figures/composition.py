@@ -8,7 +8,7 @@ from plotly.subplots import make_subplots
 
 from repbook.errors import UserError
 from repbook.figures.outputs import HEIGHT
-from repbook.markup import plain
+from repbook.markup import MENU_HEIGHT, SLIDER_HEIGHT, plain
 
 
 def selector(
@@ -55,11 +55,11 @@ def selector(
         below = 0 if axis.side == "top" else 22 * (axis.showticklabels is not False) + 24 * bool(axis.title.text)
         readout = {"prefix": f"{plain(label)}: " if label else "", "font": {"size": 13}}
         slider = {"steps": choices, "active": active, "currentvalue": readout, "pad": {"t": below + 8, "b": 8}}
-        return combined.update_layout(sliders=[slider], height=height + 90)
+        return combined.update_layout(sliders=[slider], height=height + SLIDER_HEIGHT)
     above = 52 if axis.side == "top" else 30 if combined.layout.annotations else 8
     menu = {"buttons": choices, "active": active, "x": 0, "xanchor": "left", "y": 1, "yanchor": "bottom"}
     menu |= {"pad": {"b": above}} | ({"type": "buttons", "direction": "right"} if control == "buttons" else {})
-    return combined.update_layout(updatemenus=[menu], height=height + 40)
+    return combined.update_layout(updatemenus=[menu], height=height + MENU_HEIGHT)
 
 
 def panels(

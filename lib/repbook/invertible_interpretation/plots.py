@@ -178,11 +178,11 @@ def cast_examples(train: Sequence[np.ndarray], test: Sequence[np.ndarray], class
     return figures.image_grid(grid, rows=["training", "training", "test"], columns=short)
 
 
-def shortcut_scores(scores: Mapping[str, Estimate]) -> go.Figure:
+def shortcut_scores(scores: Mapping[str, Estimate], model: str) -> go.Figure:
     """A row for each remedy, from estimates called "<remedy>/<measure>"."""
     titles = {"accuracy": "class", "linear": "cast, by a linear probe", "nonlinear": "cast, by a neural network"}
     groups: dict[str, dict[str, Estimate]] = {}
     for name, score in scores.items():
         remedy, measure = name.split("/")
         groups.setdefault(titles[measure], {})[TITLES[remedy]] = score
-    return figures.intervals(groups, x_title="test accuracy", references={"chance": 0.1}, spec=".1%")
+    return figures.intervals(groups, x_title=f"test accuracy, from {model}", references={"chance": 0.1}, spec=".1%")

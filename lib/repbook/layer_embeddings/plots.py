@@ -61,12 +61,15 @@ def known_maps(shapes: Mapping[str, tuple[Points, Any]], maps: Mapping[str, Poin
     return figures.selector(views, "perplexity and neighbours", control="slider", start=sizes[len(sizes) // 2])
 
 
-def layer_slider(maps: np.ndarray, labels: Sequence[str] | None, hover: Sequence[str] | None) -> go.Figure:
+def layer_slider(
+    maps: np.ndarray, labels: Sequence[str] | None, hover: Sequence[str] | None, model: str = ""
+) -> go.Figure:
     """Maps [layer, text, 2] behind a slider, which moves the points and so stores each text only once."""
     layers = [_map(points, labels, hover=hover, sizes=5) for points in maps]
     moves = [{axis: [trace[axis].astype(int).tolist() for trace in layer.data] for axis in "xy"} for layer in layers]
     steps = [{"label": str(layer), "method": "restyle", "args": [move]} for layer, move in enumerate(moves)]
-    slider = {"steps": steps, "active": 1, "currentvalue": {"prefix": "layer "}, "pad": {"t": 30, "b": 8}}
+    prefix = f"{figures.plain(model)}, layer " if model else "layer "
+    slider = {"steps": steps, "active": 1, "currentvalue": {"prefix": prefix}, "pad": {"t": 30, "b": 8}}
     span = [-1.05 * REACH, 1.05 * REACH]
     return layers[1].update_layout(sliders=[slider], height=460, xaxis_range=span, yaxis_range=span)
 
@@ -96,7 +99,10 @@ def layer_matrix(values: np.ndarray, names: Sequence[str]) -> go.Figure:
     titles: dict[str, Any] = {"x_title": "model and layer", "y_title": "model and layer", "value_title": "CKA"}
     labels = [figures.plain(name) for name in names]
     figure = figures.heatmap(values, limits=(0, 1), square=True, **titles).update_traces(x=labels, y=labels)
-    ticks = [label for label in labels if int(label.rpartition(" ")[2]) % 4 == 0]
+    layers = [int(label.rpartition(" ")[2]) for label in labels]
+    # A model's last layer is next to the following model's first, and their labels would overlap.
+    following = [*layers[1:], 1]
+    ticks = [label for label, own, then in zip(labels, layers, following, strict=True) if own % 4 == 0 and then]
     return figure.update_layout(height=560, xaxis_tickvals=ticks, yaxis_tickvals=ticks)
 
 

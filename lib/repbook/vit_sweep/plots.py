@@ -1,6 +1,6 @@
 """The figures of chapter 3."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -66,19 +66,14 @@ def by_width(means: Means) -> go.Figure:
     sides: dict[str, Mapping[Any, Any]] = {"this run": means, "the source, with his recipe": SOURCE_ACCURACIES}
     widths, panels = sorted({width for side in sides.values() for _, width in side}), {}
     for title, side in sides.items():
-        lines = _lines(side)
-        series = {name: [side[arm] for arm in arms] for name, arms in lines.items()}
-        x = {name: [width for _, width in arms] for name, arms in lines.items()}
-        panels[title] = _accuracy_curves(series, x, "width", colours).update_xaxes(tickvals=widths)
+        panels[title] = _along(side, lambda arm: arm[1], "width", colours).update_xaxes(tickvals=widths)
     return figures.panels(panels, height=300, share_y=True)
 
 
 def by_compute(means: Means, cost: Mapping[Any, float]) -> go.Figure:
     """Accuracy against the arithmetic that training took, with each point's width beside it."""
-    lines = _lines(means)
-    series = {name: [means[arm] for arm in arms] for name, arms in lines.items()}
-    x = {name: [round(cost[arm], 4) for arm in arms] for name, arms in lines.items()}
-    figure = _accuracy_curves(series, x, "training cost (TFLOP)", figures.colours(lines)).update_xaxes(dtick="D2")
+    colours = figures.colours(_lines(means))
+    figure = _along(means, lambda arm: round(cost[arm], 4), "training cost (TFLOP)", colours).update_xaxes(dtick="D2")
     for arm, mean in means.items():
         figure.add_annotation(
             x=np.log10(cost[arm]), y=mean.value, text=str(arm[1]), showarrow=False, xshift=-10, yshift=11
@@ -88,11 +83,27 @@ def by_compute(means: Means, cost: Mapping[Any, float]) -> go.Figure:
 
 def by_data(means: Means, images: int) -> go.Figure:
     """Each model's accuracy against the number of training images."""
-    lines = _lines(means)
-    series = {name: [means[arm] for arm in arms] for name, arms in lines.items()}
-    x = {name: [round(share * images) for _, share in arms] for name, arms in lines.items()}
-    figure = _accuracy_curves(series, x, "training images", dict(zip(lines, PALETTE[2:], strict=False)))
-    return figure.update_xaxes(tickvals=next(iter(x.values())), tickformat=",")
+    sizes = {arm: round(arm[1] * images) for arm in means}
+    figure = _along(means, sizes.__getitem__, "training images", dict(zip(_lines(means), PALETTE[2:], strict=False)))
+    return figure.update_xaxes(tickvals=sorted(set(sizes.values())), tickformat=",")
+
+
+def convergence(means: Means, losses: Mapping[Any, float]) -> go.Figure:
+    """Test accuracy and the last training loss against width, with a line for each kind of augmentation."""
+    colours = dict(zip(_lines(means), PALETTE[2:], strict=False))
+    panels = {
+        "on the test images": _along(means, lambda arm: arm[1], "width", colours),
+        "on the training images": _along(dict(losses), lambda arm: arm[1], "width", colours, "training loss", ".3f"),
+    }
+    return figures.panels(panels, height=280).update_xaxes(tickvals=sorted({width for _, width in means}))
+
+
+def source_curves(runs: Sweep) -> go.Figure:
+    """Test accuracy by epoch on the source's protocol, which validates on the test images."""
+    series = {name_of(cell): curves for cell, curves in runs.curves("validation/accuracy").items()}
+    series = {name: curves if len(curves) > 1 else curves[0] for name, curves in series.items()}
+    reported = {f"reported for {name_of(cell)}": SOURCE_ACCURACIES[cell] for cell in runs if cell in SOURCE_ACCURACIES}
+    return figures.curves(series, x_title="epoch", y_title="test accuracy", references=reported, spec=".1%")
 
 
 def training_curves(runs: Sweep) -> go.Figure:
@@ -113,13 +124,16 @@ def training_curves(runs: Sweep) -> go.Figure:
     return figures.selector(views)
 
 
-def price_list(runs: Sweep, means: Means) -> list[dict[str, Any]]:
-    """Each arm's size, cost and accuracy, the cheapest first."""
-    return [
-        {"model": name_of(arm), "weights": own[0].record.parameters, "TFLOP": own[0].job.flops / 1e12}
-        | {"seeds": len(own), "accuracy": means[arm]}
-        for arm, own in sorted(runs.items(), key=lambda item: item[1][0].job.flops)
-    ]
+def price_list(runs: Sweep, means: Means, *, patches: bool = False, minutes: bool = False) -> list[dict[str, Any]]:
+    """Each arm's size, cost and accuracy, the cheapest first. Its patches and its processor time are optional."""
+    rows = []
+    for arm, own in sorted(runs.items(), key=lambda item: item[1][0].job.flops):
+        job, record = own[0].job, own[0].record
+        row: dict[str, Any] = {"model": name_of(arm), "weights": record.parameters, "TFLOP": job.flops / 1e12}
+        row |= {"patches": job.task.patches} if patches and isinstance(job.task, VitTask) else {}
+        row |= {"minutes": record.cpu_seconds / 60} if minutes else {}
+        rows.append(row | {"seeds": len(own), "accuracy": means[arm]})
+    return rows
 
 
 def position_tiles(run: Run) -> go.Figure:
@@ -150,8 +164,19 @@ def attention_views(run: Run, pixels: Tensor) -> tuple[go.Figure, go.Figure]:
     return figures.image_grid(rows, rows=["image", "rollout", "product"]), reach
 
 
-def _accuracy_curves(series: dict[str, Any], x: Any, x_title: str, colours: dict[str, str]) -> go.Figure:
-    return figures.curves(series, x, x_title=x_title, y_title="test accuracy", colours=colours, log_x=True, spec=".1%")
+def _along(
+    values: Mapping[Any, Any],
+    x_of: Callable[[Any], float],
+    x_title: str,
+    colours: dict[str, str],
+    y_title: str = "test accuracy",
+    spec: str = ".1%",
+) -> go.Figure:
+    """A line for each kind of arm, on a logarithmic axis."""
+    lines = _lines(values)
+    series = {name: [values[arm] for arm in arms] for name, arms in lines.items()}
+    x = {name: [x_of(arm) for arm in arms] for name, arms in lines.items()}
+    return figures.curves(series, x, x_title=x_title, y_title=y_title, colours=colours, log_x=True, spec=spec)
 
 
 def _line(first: Any) -> str:

@@ -95,8 +95,19 @@ def try_out(vectors: Points, folds: Folds) -> Trial:
 
 def nested(trials: Mapping[Choice, Trial], read: Callable[[Choice], Points], folds: Folds) -> Predictions:
     """For each fold, take the features that do best without it, and predict it."""
-    picks = [max(trials, key=lambda choice: trials[choice].without[fold]) for fold in range(folds.of.max() + 1)]
-    return _predict(picks, read, folds)
+    return _predict(_picks(trials, folds), read, folds)
+
+
+def _picks(trials: Mapping[Choice, Trial], folds: Folds) -> list[Choice]:
+    return [max(trials, key=lambda choice: trials[choice].without[fold]) for fold in range(folds.of.max() + 1)]
+
+
+def _combined(picks: list[Choice], by_model: Mapping[str, Predictions], folds: Folds) -> Predictions:
+    """A fold's pick among all models is also its pick within that model, so its probe has been fitted already."""
+    owners = [by_model[pick.model] for pick in picks]
+    predicted = np.choose(folds.of, [owner.predicted for owner in owners])
+    suspicion = np.choose(folds.of, [owner.suspicion for owner in owners])
+    return Predictions(predicted, suspicion, predicted == folds.targets, picks)
 
 
 def _predict(picks: list[Choice], read: Callable[[Choice], Points], folds: Folds) -> Predictions:
@@ -152,7 +163,7 @@ def select(items: Items, features: Features, folds: Folds) -> Selection:
         name: nested({choice: trials[choice] for choice in model.choices}, features.__getitem__, folds)
         for name, model in features.models.items()
     }
-    overall = nested(trials, features.__getitem__, folds) if len(by_model) > 1 else next(iter(by_model.values()))
+    overall = _combined(_picks(trials, folds), by_model, folds)
     baselines = {"majority": folds.targets == np.bincount(folds.targets[folds.targets >= 0]).argmax()}
     if items.kind == "text":
         baselines["TF-IDF"] = _from_word_counts(items.inputs, folds) == folds.targets

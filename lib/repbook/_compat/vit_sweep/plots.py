@@ -11,7 +11,6 @@ from repbook.vit_sweep.experiment import REPORTED, Cell, Grid
 from repbook import figures
 from repbook.figures import PALETTE, Box
 from repbook.training import Run
-from repbook.vit_sweep.plots import _accuracy_curves
 
 
 def architecture() -> go.Figure:
@@ -109,3 +108,7 @@ def ladder(rungs: Sequence[Run], best: Run) -> go.Figure:
     estimates["wider, and for longer"] = validation_accuracy(best)
     colours = {"wider, and for longer": PALETTE[1]}
     return figures.intervals(estimates, x_title="validation accuracy", colours=colours, spec=".1%")
+
+
+def _accuracy_curves(series: dict[str, Any], x: Any, x_title: str, colours: dict[str, str]) -> go.Figure:
+    return figures.curves(series, x, x_title=x_title, y_title="test accuracy", colours=colours, log_x=True, spec=".1%")

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from html import escape
 from typing import Any
 
+from repbook.markup import MENU_HEIGHT, SLIDER_HEIGHT
+
 PLOTLY_MIME = "application/vnd.plotly.v1+json"
 PLOT_CLASS = "repbook-plot"
-USUAL_HEIGHT, SLIDER_HEIGHT, MENU_HEIGHT = 450, 90, 40
+USUAL_HEIGHT = 450
 
 
 def alternative(output: Mapping[str, Any]) -> str | None:
@@ -20,7 +22,6 @@ def plot_html(output: Mapping[str, Any], *, thumbnail: bool = False) -> str:
     figure = output["data"][PLOTLY_MIME]
     layout = {key: value for key, value in figure.get("layout", {}).items() if key not in {"template", "width"}}
     layout["height"] = int(layout.get("height") or USUAL_HEIGHT)
-    # The page draws its own controls above the figure, so the room that `figures.selector` left for them is given back.
     layout["height"] -= SLIDER_HEIGHT * ("sliders" in layout) + MENU_HEIGHT * ("updatemenus" in layout)
     frames = [] if thumbnail else figure.get("frames", [])
     content = json.dumps({"data": figure["data"], "layout": layout, "frames": frames}, separators=(",", ":"))
