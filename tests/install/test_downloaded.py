@@ -23,7 +23,7 @@ LAB = [
 ]
 
 
-@pytest.mark.parametrize("chapter", CHAPTERS[1:], ids=lambda chapter: chapter.name)
+@pytest.mark.parametrize("chapter", CHAPTERS, ids=lambda chapter: chapter.name)
 def test_a_notebook_first_says_how_to_get_its_library(chapter):
     first = notebooks.read(chapter.notebook).cells[0]
     assert "`repbook`" in first.source and "pip install" in first.source and "remove-cell" in notebooks.tags(first)
