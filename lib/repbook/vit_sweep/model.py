@@ -24,8 +24,10 @@ def _kernel(x: Tensor) -> Any:
 
 
 def kernel_pays(head_size: int, dropout: float, bfloat16: bool) -> bool:
-    """Whether the kernel is worth using. In bfloat16, torch is as fast for heads of 16 unless they drop weights."""
-    return head_size < 16 or dropout > 0 or not bfloat16
+    """Whether the kernel is worth using. Heads of 16 that drop no weights gain only in float32, with AVX-512."""
+    from repbook.vit_sweep.lanes import LANES
+
+    return head_size < 16 or dropout > 0 or (LANES >= 16 and not bfloat16)
 
 
 def _dropped(x: Tensor, rate: float) -> Tensor:
@@ -67,8 +69,8 @@ class SelfAttention(nn.Module):
         if first_only:
             return self._first(x, dropout)
         kernel = _kernel(x) if dropout < 1 else None
-        pays = kernel_pays(self.head_size, dropout, torch.is_autocast_enabled("cpu"))
-        if kernel and pays and self.head_size in kernel.HEAD_SIZES:
+        bfloat16 = torch.is_autocast_enabled("cpu")
+        if kernel and self.head_size in kernel.HEAD_SIZES and kernel_pays(self.head_size, dropout, bfloat16):
             qkv = self.project(x).unflatten(-1, (3, HEADS, -1))
             return self.output(kernel.Attention.apply(qkv.float(), dropout).flatten(2).to(qkv.dtype))
         query, key, value = self.split(x)
