@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import weakref
 
 import nbformat
 import pytest
@@ -85,6 +86,7 @@ def test_a_failing_chapter_names_its_cell_and_the_others_still_run_and_render(pr
     shutil.copy(ROOT / "_toc.yml", project)
     write_chapter(FIRST, "print('so far')\n1 / 0")
     before = FIRST.notebook.read_bytes()
+    _dead = weakref.proxy(set())  # A Sphinx extension trips over this, if it is built in the caller's process.
     assert cli.main(["run", FIRST.name, SECOND.name, "-p", "seed=7"]) == 1
     said = capsys.readouterr().err
     assert "under 'The experiment'" in said and "ZeroDivisionError" in said and "on the way" in said
@@ -93,6 +95,20 @@ def test_a_failing_chapter_names_its_cell_and_the_others_still_run_and_render(pr
     assert json.loads((project / "out" / "results" / f"{SECOND.name}.json").read_text())["parameters"] == {"seed": 7}
     assert "stopped early" in (project / "out" / "html" / f"{FIRST.page}.html").read_text()
     assert "did not build cleanly" not in said and FIRST.notebook.read_bytes() == before
+
+
+@pytest.mark.parametrize(("fault", "written"), [("page", True), ("configuration", False)])
+def test_a_faulty_build_says_why_and_keeps_the_site_only_if_one_was_written(project, capsys, fault, written):
+    (project / "_toc.yml").write_text("format: jb-book\nroot: book/index\nparts:\n- chapters:\n  - file: book/more\n")
+    (project / "book" / "index.md").write_text("# Front\n\n```{absent}\n```\n")
+    (project / "book" / "more.md").write_text("# More\n")
+    extensions = [] if fault == "page" else ["absent"]
+    config = {"only_build_toc_files": True, "sphinx": {"extra_extensions": extensions}}
+    (project / "_config.yml").write_text(json.dumps(config))
+    assert cli.main(["build"]) == 1
+    said = capsys.readouterr().err
+    assert "absent" in said and said.endswith("did not build cleanly; the cause is above.\n")
+    assert (project / "out" / "published" / "html" / "book" / "more.html").exists() == written
 
 
 def test_a_user_s_mistake_inside_a_chapter_exits_2_without_a_traceback(project, capsys):

@@ -10,7 +10,7 @@ import nbformat
 import yaml
 
 from repbook import chapters, environment
-from repbook.edition import own_notebooks
+from repbook.edition import own_notebooks, sphinx_process
 from repbook.edition.folder import SITE, OutFolder
 
 
@@ -27,8 +27,6 @@ def render(out: OutFolder, *, own_runs: bool, announce: Sequence[str] = ()) -> b
     With `own_runs`, what was executed into `out`, now or earlier, is shown: a chapter instead of the committed one, and
     a reader's notebook as a further page. A warning is a failure, unless the site holds such a page.
     """
-    from jupyter_book.sphinx import build_sphinx
-
     print("Rendering the site", flush=True)
     with tempfile.TemporaryDirectory(prefix="repbook-site-") as scratch:
         source, site = Path(scratch).resolve() / "source", Path(scratch).resolve() / "html"
@@ -36,23 +34,8 @@ def render(out: OutFolder, *, own_runs: bool, announce: Sequence[str] = ()) -> b
         replaced = _overlay(source, out) if own_runs else []
         _stand_in_for_missing_pages(source)
         added = _add_own_notebooks(source, out) if own_runs else []
-        status = build_sphinx(
-            source,
-            site,
-            noconfig=True,
-            path_config=source / "_config.yml",
-            confoverrides={
-                "external_toc_path": (source / "_toc.yml").as_posix(),
-                "latex_individualpages": False,
-                "repbook_own_runs": replaced,
-            },
-            quiet=True,
-            warningiserror=not added,
-            keep_going=True,
-        )
-        if isinstance(status, KeyboardInterrupt):
-            raise status
-        if not isinstance(status, Exception):
+        status = sphinx_process.run(source, site, own_runs=replaced, strict=not added)
+        if status in (0, sphinx_process.WARNED):
             out.replace_site(site)
             for page in announce or ["index"]:
                 print(f"Open {(out.root / SITE / f'{page}.html').as_uri()}", flush=True)
