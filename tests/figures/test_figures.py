@@ -35,6 +35,12 @@ def test_a_band_is_the_interval_over_seeds():
     assert list(line.y) == [2, 5] and (band.y[2], band.y[1]) == over_seeds(values[:, 1]).bounds
 
 
+def test_a_single_point_shows_its_interval():
+    values = np.array([[1.0], [2], [4]])
+    band, _ = figures.curves({"a": values}, x_title="x", y_title="y").data
+    assert band.line.width > 0 and (band.y[1], band.y[0]) == over_seeds(values[:, 0]).bounds
+
+
 def test_an_image_grid_keeps_every_pixel():
     images = np.random.default_rng(0).integers(256, size=(2, 3, 14, 14), dtype=np.uint8)
     sheet = np.asarray(

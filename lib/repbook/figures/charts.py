@@ -200,7 +200,8 @@ def _band(steps: list[Any], estimates: list[Estimate], colour: str, log: bool) -
         x=along + along[::-1],
         y=[*high, *low[::-1]],
         mode="lines",
-        line={"width": 0},
+        # The band of a single point has no area to fill, so it is drawn as a bar.
+        line={"width": 0} if len(known) > 1 else {"width": 10, "color": style.translucent(colour)},
         fill="toself",
         fillcolor=style.translucent(colour),
         hoverinfo="skip",

@@ -89,7 +89,7 @@ def by_data(means: Means, images: int) -> go.Figure:
 
 
 def convergence(means: Means, losses: Mapping[Any, float]) -> go.Figure:
-    """Test accuracy and the last training loss against width, with a line for each kind of augmentation."""
+    """Test accuracy and the last training loss against width, with a line for each training set."""
     colours = dict(zip(_lines(means), PALETTE[2:], strict=False))
     panels = {
         "on the test images": _along(means, lambda arm: arm[1], "width", colours),

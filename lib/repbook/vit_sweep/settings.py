@@ -97,7 +97,7 @@ class Settings(ChapterSettings):
     patchings: tuple[Annotated[str, Field(pattern=r"^([1-9]|1[0-6])/([1-9]|1[0-6])$")], ...] = Field(
         (), description="Patch sizes and strides to compare, each up to 16, as size/stride: 4/2,2/2."
     )
-    plateau_widths: tuple[Width, ...] = Field((), description="Widths to train to convergence on 2,000 images.")
+    plateau_widths: tuple[Width, ...] = Field((), description="Widths to train for many epochs on 2,000 images.")
     plateau_steps: int = Field(800, ge=2, description="Training steps for each of the plateau_widths.")
 
     @field_validator("widths", "plateau_widths")
