@@ -20,6 +20,7 @@ CUT_CARDS = (
 )
 SMALLEST_TEXT = """Math.min(99, ...[...document.querySelectorAll('.repbook-plot:not(.repbook-thumbnail) .xtitle')].map(
     text => parseFloat(text.style.fontSize) * text.getScreenCTM().a))"""
+TYPESET = "[...document.querySelectorAll('.math')].every(math => math.querySelector('svg'))"
 UNFOLD_FIGURES = "document.querySelectorAll('details:has(.repbook-plot)').forEach(own => own.open = true)"
 every_chapter = pytest.mark.parametrize("chapter", CHAPTERS, ids=lambda chapter: chapter.name)
 
@@ -43,7 +44,7 @@ def test_every_figure_and_formula_draws_and_a_phone_needs_no_sideways_scrolling(
     for box in [*boxes, *boxes[:1]]:
         assert drawn(page, box).locator(".main-svg").count() and box.get_attribute("aria-label")
         assert box.evaluate("box => box.lastElementChild._fullLayout.font.color") == "#D5DBE3"
-    page.wait_for_function("[...document.querySelectorAll('.math')].every(math => math.querySelector('svg'))")
+    page.wait_for_function(TYPESET)
     assert not page.locator("[data-mml-node=merror]").count()
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert not page.evaluate(CUT_CARDS) and page.evaluate(SMALLEST_TEXT) >= 10
@@ -163,6 +164,7 @@ def test_on_a_phone_the_contents_close_when_a_section_is_chosen(visit, chapter):
 
 def test_a_finger_scrolls_past_a_map_until_it_is_handed_to_it(visit):
     page = visit(CHAPTERS[4].page, width=375, has_touch=True, is_mobile=True)
+    page.wait_for_function(TYPESET)  # Formulas move the map, and a map that leaves the screen is released.
     box = drawn(page, page.locator(".repbook-plot[aria-label*='three dimensions']"))
     touch, eye = (
         page.context.new_cdp_session(page),
@@ -171,6 +173,8 @@ def test_a_finger_scrolls_past_a_map_until_it_is_handed_to_it(visit):
 
     def moved_by_a_drag():
         box.evaluate("box => box.scrollIntoView({block: 'center', behavior: 'instant'})")
+        page.wait_for_timeout(500)
+        drawn(page, box)
         before = page.evaluate("scrollY"), box.evaluate(eye)
         for kind, y in [("touchStart", 450), *(("touchMove", y) for y in range(440, 330, -20))]:
             touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": 180, "y": y}]})

@@ -33,7 +33,7 @@ def measured(world, plateau):
         "grid": table(cells),
         "his": table(cells),
         "priced": table(cells | others),
-        "converged": table(few),
+        "plateau": table(few | {("all images", w): rises[w] for w in WIDTHS[1:]}),
         "patched": table({"8/4": 0.05, "4/4": 0, "4/2": 0.1, "2/2": 0.1 + apart}),
         "cost": {(patches, width): patches * width for patches, width in cells},
         "studied": table(studies | {("its stem alone", 1.0): 0}),
@@ -43,7 +43,7 @@ def measured(world, plateau):
 
 @pytest.mark.parametrize(
     ("profile", "kind", "count"),
-    [("published", "extension", 15), ("published", "replication", 3), ("original", "replication", 3)],
+    [("published", "extension", 16), ("published", "replication", 3), ("original", "replication", 3)],
 )
 @every_world
 def test_every_rule_can_come_out_either_way(profile, kind, count, world, allowed):
