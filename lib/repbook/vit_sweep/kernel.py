@@ -45,7 +45,7 @@ def dropout_factors(shape: Sequence[int], rate: float) -> Tensor:
     """What dropout multiplies by, for a rate below 1. torch's generator, which is slow on a CPU, gives only a seed."""
     count = math.prod(shape)
     factors = torch.empty(count + LANES, dtype=torch.float32)
-    _fill(factors.numpy(), count, _seed(), rate)
+    _fill(factors.numpy(), count, dropout_seed(), rate)
     return factors[:count].view(*shape)
 
 
@@ -60,7 +60,7 @@ class Attention(torch.autograd.Function):
         images, tokens, _, heads, size = qkv.shape
         qkv = qkv.contiguous()
         mixed, log_sum = qkv.new_empty(images, tokens, heads, size), qkv.new_empty(images, heads, tokens)
-        ctx.dropout = float(rate), _seed() if rate else 0
+        ctx.dropout = float(rate), dropout_seed() if rate else 0
         _launch(False, ctx.dropout, qkv, mixed, log_sum, mixed, qkv)
         ctx.save_for_backward(qkv, mixed, log_sum)
         return mixed
@@ -73,7 +73,8 @@ class Attention(torch.autograd.Function):
         return gradient, None
 
 
-def _seed() -> int:
+def dropout_seed() -> int:
+    """The first counter of a mask, from torch's generator."""
     return int(torch.randint(2**32, ()))
 
 
@@ -83,13 +84,19 @@ def _fill(factors: Any, count: int, seed: int, rate: float) -> None:
         store(factors, start, (kept(seed + start, 1, rate),))  # type: ignore[call-arg]
 
 
-def _launch(backward: bool, dropout: tuple[float, int], qkv: Tensor, *others: Tensor) -> None:
-    threads, (images, tokens, _, heads, size) = torch.get_num_threads(), qkv.shape
+def start_workers() -> int:
+    """Give numba as many threads as torch has, and return their number."""
+    threads = torch.get_num_threads()
     workers = min(threads, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     numba.set_num_threads(workers)
     if torch.get_num_threads() != threads:  # starting numba's pool resets the OpenMP runtime that it shares with torch
         torch.set_num_threads(threads)
-    tiles = -(-tokens // LANES)
+    return workers
+
+
+def _launch(backward: bool, dropout: tuple[float, int], qkv: Tensor, *others: Tensor) -> None:
+    images, tokens, _, heads, size = qkv.shape
+    workers, tiles = start_workers(), -(-tokens // LANES)
     memories = torch.empty(workers, (4 * size + 2 * tokens + tiles * (tokens + 3 * size + 2)) * LANES)
     arrays = (tensor.detach().view(-1).numpy() for tensor in (qkv, *others))
     _compiled(size)(backward, *dropout, images, tokens, heads, memories.numpy(), *arrays)

@@ -70,6 +70,8 @@ class SelfAttention(nn.Module):
             return self._first(x, dropout)
         kernel = _kernel(x) if dropout < 1 else None
         bfloat16 = torch.is_autocast_enabled("cpu")
+        if kernel and not bfloat16 and kernel.LANES == HEADS and self.head_size == x.shape[-1] == 16:
+            return self._folded(x, dropout)
         if kernel and self.head_size in kernel.HEAD_SIZES and kernel_pays(self.head_size, dropout, bfloat16):
             qkv = self.project(x).unflatten(-1, (3, HEADS, -1))
             return self.output(kernel.Attention.apply(qkv.float(), dropout).flatten(2).to(qkv.dtype))
@@ -82,6 +84,18 @@ class SelfAttention(nn.Module):
         else:
             mixed = F.scaled_dot_product_attention(query, key, value, dropout_p=dropout)
         return self.output(mixed.transpose(1, 2).flatten(2))
+
+    def _folded(self, x: Tokens, dropout: float) -> Tokens:
+        """As `_first`, for every token. A head's four matrices become two: KᵀQ before the weights, and OV after."""
+        from repbook.vit_sweep.shared_keys import SharedKeys
+
+        to_query, to_key, to_value = self.project.weight.view(3, HEADS, self.head_size, -1)
+        query_bias, _, value_bias = self.project.bias.view(3, HEADS, 1, -1)
+        to_key, to_output = to_key / self.head_size**0.5, self.output.weight.T.unflatten(0, (HEADS, -1))
+        before, after = (to_key.mT @ to_query).transpose(0, 1), (to_value.mT @ to_output).transpose(0, 1)
+        probes = F.linear(x, before.flatten(0, 1), (query_bias @ to_key)[:, 0].T.flatten())
+        mixed, sums = SharedKeys.apply(probes, x, dropout)
+        return F.linear(mixed, after.flatten(0, 1).T, self.output.bias) + sums @ (value_bias @ to_output)[:, 0]
 
     def _first(self, x: Tokens, dropout: float) -> Float[Tensor, "image 1 width"]:
         """The first token's output. As q·Ky = Kᵀq·y and Σ aVy = V Σ ay, no key or value is computed."""
