@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -69,7 +71,7 @@ def test_dropout_keeps_each_value_independently_at_its_rate(rate):
     assert torch.stack([first, *others]).corrcoef()[0, 1:].abs().max() < 0.005
 
 
-@pytest.mark.parametrize(("size", "first_only"), [(4, False), (32, False), (4, True)])
+@pytest.mark.parametrize(("size", "first_only"), [(4, False), (16, False), (32, False), (4, True)])
 def test_every_path_through_attention_drops_weights_as_the_definition_does(size, first_only):
     layer, x = SelfAttention(16, size, dropout=0.3), torch.randn(2, 9, 16)
     weights = layer.weights(x)[:, :, : 1 if first_only else None]
@@ -77,6 +79,36 @@ def test_every_path_through_attention_drops_weights_as_the_definition_does(size,
     mixed = weights * kernel.dropout_factors(weights.shape, 0.3) @ layer.split(x)[2]
     torch.manual_seed(0)
     torch.testing.assert_close(layer(x, first_only), layer.output(mixed.transpose(1, 2).flatten(2)))
+
+
+@pytest.mark.parametrize("rate", [0, 0.3])
+@pytest.mark.parametrize(("tokens", "scale"), [(1, 1), (2, 1), (6, 1), (49, 1), (65, 8), (226, 1)])
+def test_heads_as_wide_as_the_model_have_the_definition_s_gradients(tokens, scale, rate):
+    """Without AVX-512 these take the kernel for shared keys."""
+    torch.manual_seed(tokens)
+    layer, x = SelfAttention(16, 16, rate), (scale * torch.randn(3, tokens, 16)).requires_grad_()
+    exact, upstream = deepcopy(layer).double(), torch.randn_like(x)
+    torch.manual_seed(0)
+    weights = exact.weights(x.double()) * kernel.dropout_factors((3, 8, tokens, tokens), rate)
+    expected = exact.output((weights @ exact.split(x.double())[2]).transpose(1, 2).flatten(2)).float()
+    torch.manual_seed(0)
+    results = [
+        [each.float() for each in (out, *torch.autograd.grad(out, [x, *own.parameters()], upstream))]
+        for out, own in ((layer(x), layer), (expected, exact))
+    ]
+    torch.testing.assert_close(*results, atol=2e-5 * scale**3, rtol=1e-4)
+    torch.manual_seed(0)
+    with torch.no_grad():
+        torch.testing.assert_close(layer(x), results[0][0])
+
+
+def test_heads_as_wide_as_the_model_take_any_batch_that_torch_does():
+    layer, x = SelfAttention(16, 16, 0), torch.randn(2, 16, 5).mT
+    torch.testing.assert_close(layer(x), layer(x.contiguous()))
+    assert layer(x[:0]).shape == (0, 5, 16)
+    x[0, 3] = torch.nan
+    assert layer(x).isnan().all(dim=(1, 2)).tolist() == [True, False]
+    assert layer.bfloat16()(x.bfloat16()).dtype == torch.bfloat16
 
 
 def uniform(layer, x):

@@ -34,8 +34,8 @@ from repbook.vit_sweep.lanes import (
     store_totals,
 )
 
-HEAD_SIZES = (2, 4, 8, 16)
-"""Beyond these, torch is as fast."""
+HEAD_SIZES = tuple(size for size in (2, 4, 8, 16) if size <= LANES)
+"""Beyond these, a tile no longer fits in the registers, and torch is as fast."""
 
 Projected = Float[Tensor, "image token 3 head size"]
 Mixed = Float[Tensor, "image token head size"]
@@ -97,7 +97,7 @@ def start_workers() -> int:
 def _launch(backward: bool, dropout: tuple[float, int], qkv: Tensor, *others: Tensor) -> None:
     images, tokens, _, heads, size = qkv.shape
     workers, tiles = start_workers(), -(-tokens // LANES)
-    memories = torch.empty(workers, (4 * size + 2 * tokens + tiles * (tokens + 3 * size + 2)) * LANES)
+    memories = torch.empty(workers, (4 * size + tokens + tiles * (tokens + 3 * size + 2)) * LANES)
     arrays = (tensor.detach().view(-1).numpy() for tensor in (qkv, *others))
     _compiled(size)(backward, *dropout, images, tokens, heads, memories.numpy(), *arrays)
 
@@ -107,13 +107,9 @@ def _compiled(size: int) -> Any:
     """The kernel for one head size, which must be a constant for a tile to stay in registers."""
     scale, to_base_2 = np.float32(size**-0.5), np.float32(size**-0.5 * math.log2(math.e))
     # A worker's memory: a tile of zeros, three tiles to pass values through, every tile of keys, for each of those a
-    # table with a vector for each token, two such tables for dropout's factors and partial sums, and a record of each
-    # token's numbers.
+    # table with a vector for each token, one such table of dropout's factors, and a record of each token's numbers.
     first, second, third, all_keys = (size * LANES * place for place in range(1, 5))
     record = 2 * size + 2
-    # AVX2 has too few registers for a tile of 16 rows, so its second half gets loops of its own.
-    rows = min(size, LANES)
-    split, half = size > rows, rows * LANES
 
     @numba.njit(cache=True, parallel=True, error_model="numpy")
     def kernel(
@@ -133,12 +129,12 @@ def _compiled(size: int) -> Any:
         workers, width, padded = len(memories), heads * size, -(-tokens // LANES) * LANES
         tables = all_keys + padded * size
         factors = tables + padded * tokens
-        partial, records = factors + LANES * tokens, factors + 2 * LANES * tokens
+        records = factors + LANES * tokens
         for worker in numba.prange(workers):
             memory = memories[worker]
             for at in range(first):
                 memory[at] = 0
-            zeros: Any = load(memory, 0, rows)  # type: ignore[call-arg]
+            zeros: Any = load(memory, 0, size)  # type: ignore[call-arg]
             for item in range(images * heads * worker // workers, images * heads * (worker + 1) // workers):
                 # Where this head's first token is in qkv, and in mixed and upstream. The next is 3 or 1 widths on.
                 query = item // heads * tokens * 3 * width + item % heads * size
@@ -152,15 +148,9 @@ def _compiled(size: int) -> Any:
                         for lane in range(LANES):
                             i = min(start + lane, tokens - 1)
                             move(memory, first + lane, LANES, qkv, query + 3 * i * width, 1, 1, size)
-                        if split:
-                            queries = load(memory, first + half, rows)
-                            for j in range(tokens):
-                                score = dot(zeros[0], queries, memory, records + j * record + rows)
-                                store(memory, tables + j * LANES, (score,))
-                        queries, top = load(memory, first, rows), spread(-np.inf)
+                        queries, top = load(memory, first, size), spread(-np.inf)
                         for j in range(tokens):
-                            score = load(memory, tables + j * LANES, 1)[0] if split else zeros[0]
-                            score = dot(score, queries, memory, records + j * record)
+                            score = dot(zeros[0], queries, memory, records + j * record)
                             store(memory, tables + j * LANES, (score,))
                             top = maximum(top, score)
                         shift, whole, values = multiply(top, spread(-1)), zeros[0], zeros
@@ -169,16 +159,8 @@ def _compiled(size: int) -> Any:
                             whole = add(whole, weight)
                             if rate:
                                 weight = multiply(weight, kept(counter + start * tokens + j, tokens, rate))
-                            if split:
-                                store(memory, tables + j * LANES, (weight,))
                             values = add_outer(values, weight, memory, records + j * record + size)
                         store(memory, second, values)
-                        if split:
-                            values = zeros
-                            for j in range(tokens):
-                                weight = load(memory, tables + j * LANES, 1)[0]
-                                values = add_outer(values, weight, memory, records + j * record + size + rows)
-                            store(memory, second + half, values)
                         store(memory, third, (whole, top))
                         for lane in range(min(LANES, tokens - start)):
                             i, share = start + lane, 1 / memory[third + lane]
@@ -203,19 +185,10 @@ def _compiled(size: int) -> Any:
                         move(memory, own_keys + lane, LANES, qkv, key + 3 * j * width, 1, to_base_2, size)
                         move(memory, second + lane, LANES, qkv, value + 3 * j * width, 1, 1, size)
                     # Short loops overlap better than one long one, and each one's tiles fit in the registers.
-                    keys, d_values = load(memory, own_keys, rows), zeros
+                    keys, d_values = load(memory, own_keys, size), zeros
                     for i in range(tokens):
                         at = records + i * record
                         store(memory, table + i * LANES, (dot(spread(get(memory, at + 2 * size)), keys, memory, at),))
-                    if split:
-                        keys = load(memory, own_keys + half, rows)
-                        for i in range(tokens):
-                            score = load(memory, table + i * LANES, 1)[0]
-                            store(memory, table + i * LANES, (dot(score, keys, memory, records + i * record + rows),))
-                        values = load(memory, second + half, rows)
-                        for i in range(tokens):
-                            at = records + i * record + size + rows
-                            store(memory, partial + i * LANES, (dot(zeros[0], values, memory, at),))
                     for i in range(tokens):
                         weight = exp2(load(memory, table + i * LANES, 1)[0])
                         store(memory, table + i * LANES, (weight,))
@@ -224,43 +197,30 @@ def _compiled(size: int) -> Any:
                             store(memory, factors + i * LANES, (factor,))
                             weight = multiply(weight, factor)
                         d_values = add_outer(d_values, weight, memory, records + i * record + size)
-                    store(memory, first, d_values)
-                    if split:
-                        d_values = zeros
-                        for i in range(tokens):
-                            weight = load(memory, table + i * LANES, 1)[0]
-                            if rate:
-                                weight = multiply(weight, load(memory, factors + i * LANES, 1)[0])
-                            d_values = add_outer(d_values, weight, memory, records + i * record + size + rows)
-                        store(memory, first + half, d_values)
-                    values, real = load(memory, second, rows), load(memory, third, 1)[0]
+                    values, real, d_keys = load(memory, second, size), load(memory, third, 1)[0], zeros
+                    store(memory, second, d_values)
                     for i in range(tokens):
                         at, weight = records + i * record, multiply(load(memory, table + i * LANES, 1)[0], real)
                         less_delta = spread(get(memory, at + 2 * size + 1))
-                        rest = load(memory, partial + i * LANES, 1)[0] if split else zeros[0]
                         if rate:
                             factor = load(memory, factors + i * LANES, 1)[0]
-                            d_weight = add(multiply(factor, dot(rest, values, memory, at + size)), less_delta)
+                            d_weight = add(multiply(factor, dot(zeros[0], values, memory, at + size)), less_delta)
                         else:
-                            d_weight = dot(add(less_delta, rest) if split else less_delta, values, memory, at + size)
+                            d_weight = dot(less_delta, values, memory, at + size)
                         store(memory, table + i * LANES, (multiply(weight, d_weight),))
-                    for row in range(0, size, rows):
-                        d_keys = zeros
-                        for i in range(tokens):
-                            slope = load(memory, table + i * LANES, 1)[0]
-                            d_keys = add_outer(d_keys, slope, memory, records + i * record + row)
-                        store(memory, second + row * LANES, d_keys)
+                    for i in range(tokens):
+                        slope = load(memory, table + i * LANES, 1)[0]
+                        d_keys = add_outer(d_keys, slope, memory, records + i * record)
+                    store(memory, first, d_keys)
                     for lane in range(min(LANES, tokens - start)):
                         j = start + lane
-                        move(gradient, key + 3 * j * width, 1, memory, second + lane, LANES, scale, size)
-                        move(gradient, value + 3 * j * width, 1, memory, first + lane, LANES, 1, size)
-                for row in range(0, size, rows):
-                    for i in range(tokens):
-                        d_query = zeros
-                        for start in range(0, tokens, LANES):
-                            slope = load(memory, tables + start * tokens + i * LANES, 1)[0]
-                            keys = load(memory, all_keys + start * size + row * LANES, rows)
-                            d_query = add_scaled(d_query, slope, keys)
-                        store_totals(gradient, query + 3 * i * width + row, d_query, scale / to_base_2)
+                        move(gradient, key + 3 * j * width, 1, memory, first + lane, LANES, scale, size)
+                        move(gradient, value + 3 * j * width, 1, memory, second + lane, LANES, 1, size)
+                for i in range(tokens):
+                    d_query = zeros
+                    for start in range(0, tokens, LANES):
+                        slope = load(memory, tables + start * tokens + i * LANES, 1)[0]
+                        d_query = add_scaled(d_query, slope, load(memory, all_keys + start * size, size))
+                    store_totals(gradient, query + 3 * i * width, d_query, scale / to_base_2)
 
     return kernel

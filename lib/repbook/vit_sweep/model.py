@@ -24,10 +24,10 @@ def _kernel(x: Tensor) -> Any:
 
 
 def kernel_pays(head_size: int, dropout: float, bfloat16: bool) -> bool:
-    """Whether the kernel is worth using. Heads of 16 that drop no weights gain only in float32, with AVX-512."""
+    """Whether the kernel is worth using. Heads of 16 gain only with AVX-512, in float32 or with dropout."""
     from repbook.vit_sweep.lanes import LANES
 
-    return head_size < 16 or dropout > 0 or (LANES >= 16 and not bfloat16)
+    return head_size < 16 or (LANES >= 16 and (dropout > 0 or not bfloat16))
 
 
 def _dropped(x: Tensor, rate: float) -> Tensor:
@@ -69,7 +69,7 @@ class SelfAttention(nn.Module):
         if first_only:
             return self._first(x, dropout)
         kernel = _kernel(x) if dropout < 1 else None
-        bfloat16 = torch.is_autocast_enabled("cpu")
+        bfloat16 = torch.is_autocast_enabled("cpu") or x.dtype == torch.bfloat16
         if kernel and not bfloat16 and kernel.LANES == HEADS and self.head_size == x.shape[-1] == 16:
             return self._folded(x, dropout)
         if kernel and self.head_size in kernel.HEAD_SIZES and kernel_pays(self.head_size, dropout, bfloat16):
