@@ -26,9 +26,10 @@ def measured(world, plateau):
     studies = {("CNN", 0.1): 0.2, ("CNN", 1.0): 0.05, ("SAM", "equal steps"): 0.05, ("SAM", "equal cost"): 0.05}
     studies |= {("ViT", 0.1): 0, ("ViT", 1.0): 0, ("Perceiver", 1.0): 0.05, ("hybrid", 1.0): 0.05}
     others = {("225 cut short", width): 0.2 for width in WIDTHS[:3]} | {("64 for longer", 32): 0.1}
-    # Two claims are that there is little difference, so their opposite is a large one.
+    # Some claims are that there is little difference, so their opposite is a large one.
     apart = 0.1 * sign * (world == "opposite")
-    few = {(name, w): apart * (w == 256) for name in ("no augmentation", "flips and shifts") for w in WIDTHS[1:]}
+    scarce = "no augmentation", "flips and shifts", "flips and shifts for longer"
+    few = {(name, w): apart * (w == 256) for name in scarce for w in WIDTHS[1:]}
     return {
         "grid": table(cells),
         "his": table(cells),
@@ -43,7 +44,7 @@ def measured(world, plateau):
 
 @pytest.mark.parametrize(
     ("profile", "kind", "count"),
-    [("published", "extension", 16), ("published", "replication", 3), ("original", "replication", 3)],
+    [("published", "extension", 17), ("published", "replication", 3), ("original", "replication", 3)],
 )
 @every_world
 def test_every_rule_can_come_out_either_way(profile, kind, count, world, allowed):
@@ -53,7 +54,13 @@ def test_every_rule_can_come_out_either_way(profile, kind, count, world, allowed
     judged = {id: verdict for id, verdict in found.items() if kinds[id] == kind}
     assert len(judged) == count
     if world == "null":  # No effect at all is just what these claims say.
-        for id in judged.keys() & {"flattens", "plateau-plain", "plateau-augmented", "smaller-patches"}:
+        for id in judged.keys() & {
+            "flattens",
+            "plateau-plain",
+            "plateau-augmented",
+            "plateau-longer",
+            "smaller-patches",
+        }:
             assert judged.pop(id) == "supported"
     assert not {id: verdict for id, verdict in judged.items() if verdict not in allowed}
 
