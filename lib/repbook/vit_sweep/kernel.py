@@ -81,7 +81,7 @@ def dropout_seed() -> int:
 @numba.njit(cache=True)
 def _fill(factors: Any, count: int, seed: int, rate: float) -> None:
     for start in range(0, count, LANES):
-        store(factors, start, (kept(seed + start, 1, rate),))  # type: ignore[call-arg]
+        store(factors, start, (kept(seed + start, 1, rate),))
 
 
 def start_workers() -> int:
@@ -134,7 +134,7 @@ def _compiled(size: int) -> Any:
             memory = memories[worker]
             for at in range(first):
                 memory[at] = 0
-            zeros: Any = load(memory, 0, size)  # type: ignore[call-arg]
+            zeros: Any = load(memory, 0, size)
             for item in range(images * heads * worker // workers, images * heads * (worker + 1) // workers):
                 # Where this head's first token is in qkv, and in mixed and upstream. The next is 3 or 1 widths on.
                 query = item // heads * tokens * 3 * width + item % heads * size

@@ -1,6 +1,7 @@
 """A SIMD vector of floats for numba, which otherwise keeps a running sum per lane in memory rather than a register.
 
-Arrays are flat and float32. A tile is a tuple of vectors that follow each other in memory.
+Arrays are flat and float32. A tile is a tuple of vectors that follow each other in memory. Arithmetic on lanes takes
+a tile wherever it takes a vector.
 """
 
 from collections.abc import Callable
@@ -9,9 +10,12 @@ from itertools import cycle, islice
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+# numba's own annotations say that a caller passes an intrinsic's first argument, which the compiler does.
+intrinsic: Callable[..., Any] = extending.intrinsic
 
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
 
