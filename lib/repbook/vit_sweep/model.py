@@ -24,10 +24,8 @@ def _kernel(x: Tensor) -> Any:
 
 
 def kernel_pays(head_size: int, dropout: float, bfloat16: bool) -> bool:
-    """Whether the kernel is worth using. Heads of 16 gain only with AVX-512, in float32 or with dropout."""
-    from repbook.vit_sweep.lanes import LANES
-
-    return head_size < 16 or (LANES >= 16 and (dropout > 0 or not bfloat16))
+    """Whether the kernel is worth using. In bfloat16, torch is as fast for heads of 16 unless they drop weights."""
+    return head_size < 16 or dropout > 0 or not bfloat16
 
 
 def _dropped(x: Tensor, rate: float) -> Tensor:

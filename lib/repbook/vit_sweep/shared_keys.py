@@ -63,7 +63,7 @@ class SharedKeys(torch.autograd.Function):
         keys, probes = torch.cat([x, x.new_zeros(images, -tokens % ROWS, WIDTH)], dim=1), probes.contiguous()
         mixed, (sums, shares) = torch.empty_like(probes), (x.new_empty(images, tokens, HEADS) for _ in range(2))
         keep = rate > 0 or any(ctx.needs_input_grad)
-        weights = _large(keep * images * -(-tokens // 2) * keys[0].numel()) if images else x.new_empty(0)
+        weights = _large(-(-tokens // 2) * keys.numel() if keep else 0)
         ctx.rate, saved = float(rate), (keys, probes, mixed, sums, shares, weights)
         _launch(_forward, ctx.rate, saved, dropout_seed() if rate else 0)
         ctx.save_for_backward(*saved)
