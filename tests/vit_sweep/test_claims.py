@@ -35,7 +35,7 @@ def measured(world, plateau):
         "his": table(cells),
         "priced": table(cells | others),
         "plateau": table(few | {("all images", w): rises[w] for w in WIDTHS[1:]}),
-        "patched": table({"8/4": 0.05, "4/4": 0, "4/2": 0.1, "2/2": 0.1 + apart}),
+        "patched": table({"8/4": 0.05, "4/4": 0, "4/2": 0.1, "2/2": 0.1 + apart, "4/1": 0.15}),
         "cost": {(patches, width): patches * width for patches, width in cells},
         "studied": table(studies | {("its stem alone", 1.0): 0}),
         "relative_cost": 0.1 if world == "planted" else 0.5,
@@ -44,7 +44,7 @@ def measured(world, plateau):
 
 @pytest.mark.parametrize(
     ("profile", "kind", "count"),
-    [("published", "extension", 17), ("published", "replication", 3), ("original", "replication", 3)],
+    [("published", "extension", 18), ("published", "replication", 3), ("original", "replication", 3)],
 )
 @every_world
 def test_every_rule_can_come_out_either_way(profile, kind, count, world, allowed):
