@@ -38,13 +38,14 @@ def measured(world, plateau):
         "patched": table({"8/4": 0.05, "4/4": 0, "4/2": 0.1, "2/2": 0.1 + apart, "4/1": 0.15}),
         "cost": {(patches, width): patches * width for patches, width in cells},
         "studied": table(studies | {("its stem alone", 1.0): 0}),
+        "halved": table(studies | {("no SAM", "half the steps"): 0}),
         "relative_cost": 0.1 if world == "planted" else 0.5,
     }
 
 
 @pytest.mark.parametrize(
     ("profile", "kind", "count"),
-    [("published", "extension", 18), ("published", "replication", 3), ("original", "replication", 3)],
+    [("published", "extension", 19), ("published", "replication", 3), ("original", "replication", 3)],
 )
 @every_world
 def test_every_rule_can_come_out_either_way(profile, kind, count, world, allowed):
