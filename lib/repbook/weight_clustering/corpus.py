@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,6 +47,21 @@ class Tokenised:
             pieces = " ".join(self.vocabulary.tokens[piece] for piece in self.vocabulary.encode([word])[1:])
             raise UserError(f"'{word}' is not one token of this vocabulary: it is spelt {pieces}. Choose another word.")
         return int(np.argsort(-self.counts, kind="stable")[50])
+
+    def rows_of_choice(self, words: tuple[str, str] | None) -> tuple[int, int]:
+        """Two words' tokens. Without words, those of "she" and "he", or else of two common tokens."""
+        if words:
+            first, second = map(self.row_of, words)
+            if first == second:
+                raise UserError(f"A choice needs two different tokens, and '{words[0]}' and '{words[1]}' are one.")
+            return first, second
+        she, he = self.vocabulary.find("she"), self.vocabulary.find("he")
+        common = np.argsort(-self.counts, kind="stable")
+        return (int(common[10]), int(common[11])) if she is None or he is None else (she, he)
+
+    def commonest_before(self, tokens: Sequence[int]) -> int:
+        """The token that most often precedes any of these in training."""
+        return int(np.bincount(self.train[:-1][np.isin(self.train[1:], tokens)], minlength=1).argmax())
 
 
 def tokenise_corpus(settings: Settings) -> Tokenised:

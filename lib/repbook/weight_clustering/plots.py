@@ -14,7 +14,6 @@ from repbook.analysis.projection import UMAP_NEIGHBOURS, project_graph
 from repbook.figures import NEUTRAL, PALETTE
 from repbook.figures.charts import SYMBOLS
 from repbook.figures.style import DIVERGING
-from repbook.training import Run
 from repbook.weight_clustering.scores import Distances, nearest
 from repbook.weight_clustering.themes import THEMES
 from repbook.weight_clustering.word_classes import CLASSES, OTHER, Labels
@@ -30,7 +29,7 @@ TITLES = {
     **{name: f"{name} component" for name in ("first", "second", "middle")},
     "negative": "most negative component",
     "classes": "word class",
-    "words": "class of whole words",
+    "map": "the map of UB",
     "pieces": "word or piece",
     "forms": "verb form",
     "starts": "starts or continues",
@@ -38,6 +37,36 @@ TITLES = {
     "adamw": "AdamW",
     "no_mlp": "Muon, no MLP",
 }
+EDITS = {
+    "whole": "no edit",
+    "mlp/leading": "MLP's input: leading two",
+    "mlp/random": "MLP's input: random two",
+    "mlp/other_tokens": "MLP's input: other tokens' two",
+    "attention/leading": "attention's output: leading two",
+    "attention/random": "attention's output: random two",
+    "attention/other_tokens": "attention's output: other tokens' two",
+    "head/predicted": "predicted head silenced",
+    "head/other": "worst other head silenced",
+}
+
+
+def quadratic_form() -> go.Figure:
+    """xᵀQx over the plane, for a Q with the eigenvalue 1 and another that the reader moves."""
+    line, views = np.linspace(-1, 1, 21), {}
+    axes = np.array([[np.sqrt(3), 1], [-1, np.sqrt(3)]]) / 2
+    first, second = np.moveaxis(np.stack(np.meshgrid(line, line), axis=-1) @ axes.T, -1, 0) ** 2
+    for value in np.linspace(-1, 1, 9):
+        levels = {"start": -1.9, "end": 1.9, "size": 0.2}
+        surface = {"x": line, "y": line, "z": (first + value * second).round(3), "contours": levels}
+        look = {"colorscale": DIVERGING, "colorbar": {"title": "xᵀQx", "thickness": 12}, "line": {"width": 0.3}}
+        figure = views[f"{value:+.2f}"] = go.Figure(go.Contour(**surface, **look, hoverinfo="z"))
+        for name, (x, y) in zip(["v₁", "v₂"], 0.85 * axes, strict=True):
+            arrow = {"ax": 0, "ay": 0, "axref": "x", "ayref": "y", "arrowhead": 2, "arrowcolor": "#000"}
+            figure.add_annotation(x=x, y=y, arrowwidth=2, **arrow)
+            figure.add_annotation(x=x, y=y, text=name, showarrow=False, yshift=12, font={"color": "#000", "size": 16})
+        figure.update_xaxes(title="input x₁", range=[-1, 1], constrain="domain")
+        figure.update_yaxes(title="input x₂", range=[-1, 1], constrain="domain", scaleanchor="x")
+    return figures.slider({"": views}, "λ₂", start="-0.50")
 
 
 def digit_eigenvectors(values: Any, vectors: Any, rows: int = 4) -> go.Figure:
@@ -51,11 +80,10 @@ def digit_eigenvectors(values: Any, vectors: Any, rows: int = 4) -> go.Figure:
     return figures.image_grid(coloured, rows=names, columns=range(len(order)), x_title="digit")
 
 
-def digits_by_rank(kept: Mapping[str, Any], ranks: Sequence[int]) -> go.Figure:
-    """Accuracy against the number of eigenvectors, from a table [seed, score] for each arm."""
-    lines = {f"largest, {name}": (table, "top") for name, table in kept.items()}
-    lines["random, with noise"] = kept["with noise"], "random"
-    series = {name: table[[f"{kind}_{k}" for k in ranks]].to_numpy() for name, (table, kind) in lines.items()}
+def digits_by_rank(kept: Any, ranks: Sequence[int]) -> go.Figure:
+    """Accuracy against the number of eigenvectors, from a table [seed, score]."""
+    kinds = {"largest": "top", "random": "random"}
+    series = {name: kept[[f"{kind}_{k}" for k in ranks]].to_numpy() for name, kind in kinds.items()}
     figure = figures.curves(series, ranks, x_title="eigenvectors kept, k", y_title="test accuracy", spec=".1%")
     return figure.update_xaxes(type="log", tickvals=list(ranks))
 
@@ -74,19 +102,40 @@ def loss_by_rank(curves: Mapping[str, Sequence[Any]], ranks: Sequence[int]) -> g
     return figure.update_xaxes(type="log", tickvals=list(ranks[1:]))
 
 
-def diagonal_norms(squares: Mapping[int, np.ndarray]) -> go.Figure:
+def diagonal_norms(squares: Mapping[str, np.ndarray]) -> go.Figure:
     """Each model's norms of its squared responses [token, dimension], in falling order."""
-    norms = {f"seed {seed}": np.sort(np.sqrt(own.sum(axis=0)))[::-1] for seed, own in squares.items()}
+    norms = {name: np.sort(np.sqrt(each.sum(axis=0)))[::-1] for name, each in squares.items()}
     series = {name: own / np.median(own) for name, own in norms.items()}
     return figures.curves(series, x_title="rank of the dimension", y_title="norm ÷ median", log_x=True, spec=".2f")
 
 
-def learning_curves(runs: Sequence[Run], baselines: Mapping[str, float]) -> go.Figure:
-    """Training and validation loss, averaged over the seeds."""
-    columns = {"training": "train/loss", "validation": "validation/loss"}
-    series = {name: np.mean([run.record.curve[column] for run in runs], axis=0) for name, column in columns.items()}
-    epochs = runs[0].record.curve["epoch"]
-    return figures.curves(series, epochs, x_title="epoch", y_title="loss (nats a token)", references=baselines)
+def head_table(pushes: Any, matches: Any, tokens: np.ndarray, pair: np.ndarray) -> dict[str, dict[str, Any]]:
+    """For each head, from arrays [head, token]: how hard it pushes, with which tokens, and which it looks for."""
+
+    def top(scores: Any) -> str:
+        return ", ".join(tokens[scores.topk(5).indices])
+
+    columns = {
+        "push": pushes.abs().topk(20).values.mean(dim=1).tolist(),
+        f"towards '{pair[0]}'": map(top, pushes),
+        f"towards '{pair[1]}'": map(top, -pushes),
+        "looks for": map(top, matches),
+    }
+    return {name: {f"head {n}": cell for n, cell in enumerate(cells, 1)} for name, cells in columns.items()}
+
+
+def ablations(right: Mapping[str, Mapping[str, Any]], added: Mapping[str, Mapping[str, Any]]) -> go.Figure:
+    """By model and edit: the right token's share, and the loss that is added on other tokens."""
+
+    def rows(models: Mapping[str, Mapping[str, Any]], **options: Any) -> go.Figure:
+        named = {model: {EDITS[edit]: value for edit, value in edits.items()} for model, edits in models.items()}
+        return figures.intervals(named, **options)
+
+    views = {
+        "the behaviour": rows(right, x_title="the right token's share", references={"guessing": 0.5}, spec=".0%"),
+        "all other tokens": rows(added, x_title="loss added (nats a token)", spec=".2f"),
+    }
+    return figures.selector(views, "effect on")
 
 
 def class_table(labels: Labels, counts: np.ndarray) -> list[dict[str, Any]]:

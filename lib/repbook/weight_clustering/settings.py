@@ -26,6 +26,7 @@ class Settings(ChapterSettings):
             "context": 32,
             "epochs": 3,
             "digit_epochs": 10,
+            "repeats": 2,
             "study_steps": 60,
             "reference_models": ("openai-community/gpt2",),
         },
@@ -41,10 +42,15 @@ class Settings(ChapterSettings):
     words: tuple[str, ...] = Field(
         ("dog", "mom", "cake", "lily", "happy", "ran", "three"), description="Words to mark on the map and look up."
     )
-    output_token: str | None = Field(None, description="The token whose eigenvectors are read. By default, dog.")
+    choice: tuple[str, str] | None = Field(
+        None, description="Two tokens. The choice between them is read, and then removed. By default, she and he."
+    )
+    output_token: str | None = Field(
+        None, description="The token whose eigenvectors a further study lists. By default, dog."
+    )
     digit_epochs: int = Field(2, ge=1, description="Epochs for the classifier of digits.")
-    repeats: int = Field(2, ge=1, description="Repeats of that classifier, and of the small language models.")
-    study_steps: int = Field(100, ge=1, description="Training steps of the small language models.")
+    repeats: int = Field(3, ge=1, description="Repeats of that classifier, and of the small language models.")
+    study_steps: int = Field(60, ge=1, description="Training steps of the small language models.")
     reference_models: tuple[str, ...] = Field((), description="Pretrained models whose unembeddings are scored too.")
     train_texts: int = Field(4000, ge=2, description="The most texts to train on.")
     validation_texts: int = Field(300, ge=2, description="The most texts to hold out, for validation and the test.")
@@ -54,7 +60,7 @@ class Settings(ChapterSettings):
     heads: int = Field(4, ge=1, description="Attention heads. Each needs an even share of the width.")
     context: int = Field(64, ge=8, description="The tokens in one training window.")
     epochs: int = Field(1, ge=1, description="Passes over the training texts.")
-    seeds: int = Field(1, ge=1, description="How many models to train. The main claims are checked on each.")
+    seeds: int = Field(1, ge=1, description="How many language models to train with each optimiser.")
     min_count: int | None = Field(
         None, ge=1, description="Rarer words are labelled Other. By default the source's 50, scaled to the corpus."
     )
