@@ -1,5 +1,6 @@
 """The code that a reader runs on a GPU, on a pretend one. This shows that tensors are where they must be, no more."""
 
+import copy
 import functools
 import os
 import sys
@@ -161,6 +162,22 @@ def test_padding_word_states_the_lens_and_skipped_blocks(on_gpu):
         alike(lambda device: page.word_states(bert, device))
         alike(lambda device: [*page.lens_and_skips(gpt, TEXTS, device).values()])
         alike(lambda device: page.look_through_lens(gpt, TEXTS[0], device)["chances"])
+
+
+def test_removing_directions_and_silencing_heads(on_gpu):
+    @on_gpu
+    def chapter_5():
+        from unittest import mock
+
+        from pages import page_functions
+
+        from repbook.edition.models import page_models
+
+        model = page_models("weight-clustering").LanguageModel(12, 8, 16, 2).eval().requires_grad_(False)
+        run = mock.Mock(model=lambda device: copy.deepcopy(model).to(device))
+        names = {"pair": [1, 2], "other_pairs": [[3, 4]], "held_out": torch.arange(26).view(2, -1) % 12}
+        page = page_functions("weight-clustering", **names)
+        alike(lambda device: [*page.ablate(run, device).values()])
 
 
 def test_embed_and_embed_images(on_gpu, tmp_path):

@@ -22,36 +22,33 @@ def measured(world):
         return noise - noise.mean() + [means[side] for means in columns.values()]
 
     high, low, middle = (0.95, 0.2, 0.5), (0.02, 0.9, 0.5), (0.5, 0.5, 0.5)
-    swaps = {"T": {"digit_transferred": (0.9, 0.2, 0.3), "digit_kept": high, "colour_angle": (1, 30, 30)}}
-    swaps |= {
-        "linear T": {"digit_transferred": (0.5, 0.5, 0.3)},
-        "T with mixing": {"digit_transferred": (0.99, 0.1, 0.3)},
-    }
+    flow = {"digit_transferred": (0.9, 0.2, 0.3), "digit_kept": high, "colour_angle": (1, 30, 30)}
+    linear = {"digit_transferred": (0.5, 0.5, 0.3)}
+    swaps = {"T": flow, "the paper's form": flow, "linear T": linear, "mean shift": linear}
     distances = {"distance/through T": low, "distance/gaussian": middle, "distance/prior": middle}
-    others = ("none/accuracy", "leace/accuracy", "train_on_pairs/accuracy", "flow/nonlinear")
-    changed = table({"colour": (0.005, 0.9, 0.5), "digit": (0.9, 0.9, 0.5), "real colour": (0.005, 0.02, 0.5)})
+    repairs = dict.fromkeys(["flow/accuracy", "flow/network_accuracy", "leace/nonlinear"], high)
+    repairs |= dict.fromkeys(["leace/accuracy", "leace/network_accuracy", "flow/nonlinear"], middle)
+    changed = table({"colour": (0.005, 0.9, 0.5), "digit": (0.9, 0.9, 0.5)})
     return {
-        "FACTORS": FACTORS,
         "swapped": {arm: table(columns) for arm, columns in swaps.items()},
-        "probed": {"T": table({"digit/digit": high, "colour/colour": high, "colour/digit": low, "digit/colour": low})},
+        "probed": table({"digit/digit": high, "colour/colour": high, "colour/digit": low, "digit/colour": low}),
         "shape": table({f"{measure}/{name}": low for measure in ("explained", "spread") for name in FACTORS}),
         "paired": table({"clear/T": high, "clear/z": middle}),
-        "unpaired": table({"clear/T": middle, "overlap/T": low, "overlap/z": middle, **distances}),
+        "unpaired": table({"overlap/T": low, "overlap/z": middle, **distances}),
         "changed": changed,
         "shares": {name: over_seeds(changed[name]) for name in changed},
-        "colour_shared": table({"classifier": low, "autoencoder": middle}),
-        "styled": table({"T/moved": high, "T/kept": high, "without pairs/moved": middle, "one vector/moved": middle}),
-        "shortcut": table({"flow/accuracy": high, "leace/nonlinear": high, **dict.fromkeys(others, middle)}),
+        "colour_score": table({"classifier": low, "autoencoder": middle}),
+        "styled": table({"T/moved": high, "T/kept": high, "without pairs/moved": middle}),
+        "shortcut": {case: table(repairs) for case in ("vivid", "bold", "cast")},
     }
 
 
 @every_world
 def test_every_rule_can_come_out_either_way(world, allowed):
     found = verdicts(CHAPTERS[1], Settings.resolve(profile="published", device="cpu"), measured(world))
-    assert len(found) == 19 and not {id: verdict for id, verdict in found.items() if verdict not in allowed}
+    assert len(found) == 10 and not {id: verdict for id, verdict in found.items() if verdict not in allowed}
 
 
-def test_a_t_with_mixing_is_never_judged_as_the_paper_s():
-    settings = Settings.resolve(profile="published", device="cpu", mixing=True)
-    found, kinds = (verdicts(CHAPTERS[1], settings, measured("planted"), field) for field in ("verdict", "kind"))
-    assert {verdict for id, verdict in found.items() if kinds[id] == "replication"} == {"not tested"}
+def test_quick_judges_two_questions_of_ours_and_nothing_of_the_paper_s():
+    found = verdicts(CHAPTERS[1], Settings.resolve(device="cpu"), measured("planted"))
+    assert {id for id, verdict in found.items() if verdict != "not tested"} == {"nonlinear", "leace-leaves-the-digit"}

@@ -3,12 +3,9 @@ import math
 import pytest
 import torch
 from torch.distributions import MultivariateNormal
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from repbook.invertible_interpretation import Flow, Interpretation, factor_sizes, interpret, pair_loss
-from repbook.invertible_interpretation.factors import pair_up
-from repbook.invertible_interpretation.tasks import AutoencoderTask, ClassifierTask, FactorTask
-from repbook.messages.errors import UserError
+from repbook.edition.models import page_models
+from repbook.invertible_interpretation import Flow, Interpretation, factor_sizes, pair_loss
 
 
 @pytest.fixture(autouse=True)
@@ -48,6 +45,8 @@ def test_the_pair_loss_is_the_joint_gaussian_s_negative_log_likelihood():
     torch.testing.assert_close(
         pair_loss(first, second, coupling.diag() > 0, sigma) + constant, -density - first[1] - second[1]
     )
+    on_page = page_models("invertible-interpretation").pair_loss(first[0][0], second[0][0], coupling.diag() > 0, sigma)
+    torch.testing.assert_close(on_page + constant, -density[0])
 
 
 def test_sizes_follow_the_softmax_of_the_shared_variance():
@@ -62,34 +61,6 @@ def test_sizes_follow_the_softmax_of_the_shared_variance():
     }
 
 
-def test_pairs_come_only_from_one_known_group():
-    a, b, real = pair_up(torch.tensor([3, -1, 7, 3, -1, 9, 3]))
-    assert list(zip(a[real].tolist(), b[real].tolist(), strict=True)) == [(0, 3), (3, 6)]
-
-
-def test_a_planted_concept_is_found_and_can_be_swapped():
-    mixing, concepts = torch.linalg.qr(torch.randn(4, 4)).Q, torch.randn(2, 1500, 4)
-    concepts[1, :, 0] = 0.98 * concepts[0, :, 0] + 0.2 * concepts[1, :, 0]
-    a, b = concepts @ mixing
-    found = interpret({"first": (a, b)}, blocks=2, width=16, steps=250, device="cpu")
-    edited = found.swap(a, a.flip(0), "first") @ mixing.T
-    assert found.sizes == {"first": 1, "residual": 3}
-    assert torch.corrcoef(torch.stack([edited[:, 0], concepts[0, :, 0].flip(0)]))[0, 1] > 0.95
-    assert torch.corrcoef(torch.stack([edited[:, 1], concepts[0, :, 1]]))[0, 1] > 0.8
-
-
-def test_pairs_that_differ_in_one_concept_find_it_too():
-    mixing, concepts = torch.linalg.qr(torch.randn(4, 4)).Q, torch.randn(2, 1500, 4)
-    concepts[1, :, 1:] = 0.98 * concepts[0, :, 1:] + 0.2 * concepts[1, :, 1:]
-    a, b = concepts @ mixing
-    found = interpret({"first": (a, b)}, differing=["first"], blocks=0, steps=800, device="cpu")
-    edited = found.swap(a, a.flip(0), "first") @ mixing.T
-    assert found.sizes == {"first": 1, "residual": 3}
-    torch.testing.assert_close(edited, torch.cat([concepts[0, :, :1].flip(0), concepts[0, :, 1:]], 1), atol=0.4, rtol=0)
-    with pytest.raises(UserError, match="'second', which has no pairs"):
-        interpret({"first": (a, b)}, differing=["second"])
-
-
 def test_a_walk_keeps_its_factor_standard_normal_and_the_others_still():
     found = Interpretation(random_flow(5, 1).float(), {"moved": 2, "residual": 3})
     start = {"moved": torch.randn(4000, 2), "residual": torch.randn(4000, 3)}
@@ -97,36 +68,3 @@ def test_a_walk_keeps_its_factor_standard_normal_and_the_others_still():
     torch.testing.assert_close(end["residual"], start["residual"], atol=1e-3, rtol=0)
     assert end["moved"].std().item() == pytest.approx(1, abs=0.04)
     assert (end["moved"] * start["moved"]).mean().item() == pytest.approx(0.9**5, abs=0.04)
-
-
-@pytest.mark.parametrize(
-    ("pairs", "message"),
-    [
-        ({}, "at least one concept"),
-        ({"a": (torch.ones(3, 8), torch.ones(4, 8))}, "one shape"),
-        ({"a": (torch.ones(3, 8), torch.ones(3, 8))}, "never varies"),
-        ({"a": (torch.eye(8), torch.eye(8) / 0)}, "NaN"),
-    ],
-)
-def test_bad_pairs_are_refused(pairs, message):
-    with pytest.raises(UserError, match=message):
-        interpret(pairs)
-
-
-class NothingFromTheHost(TorchDispatchMode):
-    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
-        assert not any(torch.is_tensor(each) and each.is_cpu and each.ndim for each in arguments), operation
-        return operation(*arguments, **options or {})
-
-
-@pytest.mark.parametrize(
-    "task", [FactorTask(8, 1, 4, (2, 2, 4), 0.9, True, (1,), mixing=True), AutoencoderTask(8, 8), ClassifierTask(8)]
-)
-def test_a_loss_copies_nothing_to_or_from_its_device(task):
-    model = task.build().to("meta")  # This device has no values, so reading one back fails.
-    with torch.device("meta"):
-        batch = {"z": torch.empty(6, 2, 8), "groups": torch.zeros(6, 2, 2).long(), "labels": torch.zeros(6).long()}
-        batch["pixels"] = torch.empty(6, 1, 28, 28, dtype=torch.uint8)
-    with NothingFromTheHost():
-        task.loss(model, batch).backward()
-    assert all(weight.grad.is_meta for weight in model.parameters())

@@ -6,7 +6,7 @@ import torch
 from PIL import Image, ImageDraw
 
 from repbook.invertible_interpretation import Settings
-from repbook.invertible_interpretation.manner import Manner, slant, stroke_width, traits
+from repbook.invertible_interpretation.style import Style, slant, stroke_width, traits
 from repbook.invertible_interpretation.sketches import default_sketches, read_sketch
 from repbook.messages.errors import UserError
 
@@ -70,7 +70,7 @@ def test_unusable_sketches_are_refused_by_name(tmp_path):
     with pytest.raises(UserError, match="both first_sketch and second_sketch"):
         Settings.resolve(first_sketch=str(tmp_path / "blank.png"))
     with pytest.raises(UserError, match="alike in stroke width and in slant"):
-        Manner.between((default_sketches()[0],) * 2, 2 * bar(3) - 1)
+        Style.between((default_sketches()[0],) * 2, 2 * bar(3) - 1)
 
 
 def test_the_traits_of_a_bar():
@@ -79,14 +79,14 @@ def test_the_traits_of_a_bar():
 
 
 def test_the_default_sketches_differ_in_stroke_width_alone():
-    manner = Manner.between(default_sketches(), 2 * bar(3) - 1)
-    assert manner.name == "stroke width"
-    assert manner.difference[0].item() == pytest.approx(math.log(22 / 10), abs=0.1)
+    style = Style.between(default_sketches(), 2 * bar(3) - 1)
+    assert style.name == "stroke width"
+    assert style.difference[0].item() == pytest.approx(math.log(22 / 10), abs=0.1)
 
 
 @pytest.mark.parametrize("difference", [(0.7, 0), (0, -0.6), (-0.7, 0.5)])
 def test_redrawing_makes_the_sketches_difference(difference):
     digits = torch.cat([bar(2.6, 0.2), bar(3.0), bar(3.4, -0.1)])
-    manner = Manner(torch.tensor(difference), traits(digits).mean(dim=0))
-    first, second = (manner.position((manner.redraw(2 * digits - 1, side) + 1) / 2) for side in (0, 1))
+    style = Style(torch.tensor(difference), traits(digits).mean(dim=0))
+    first, second = (style.position((style.redraw(2 * digits - 1, side) + 1) / 2) for side in (0, 1))
     assert (second - first).tolist() == pytest.approx([1, 1, 1], abs=0.3)

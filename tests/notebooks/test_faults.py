@@ -29,12 +29,9 @@ FAULTS = {
     },
     "invertible-interpretation": {
         # In the loss, so that the notebook's own check against autograd does not see it.
-        "the log-determinant's sign flipped": [
-            (NOTEBOOK, "each - log_det.index_select(0, a) -", "each + log_det.index_select(0, a) +")
-        ],
-        "pairs that share nothing": [
-            ("invertible_interpretation/factors.py", "order[:-1], order[1:],", "order[:-1], order[1:].flip(0),")
-        ],
+        "the log-determinant's sign flipped": [(NOTEBOOK, "each - log_det[0::2] -", "each + log_det[0::2] +")],
+        "pairs that share nothing": [(NOTEBOOK, "y[0::2], y[1::2],", "y[0::2], y[1::2].flip(0),")],
+        "a swap that swaps nothing": [(NOTEBOOK, "T(giver)[0]", "T(z)[0]")],
     },
     "vit-sweep": {
         "a ViT with no position embedding": [
@@ -53,7 +50,7 @@ FAULTS = {
     "weight-clustering": {
         "U and the input embedding swapped": [(NOTEBOOK, "model.unembed.weight *", "model.embed.weight *")],
         "attention that sees the future": [(NOTEBOOK, "is_causal=True", "is_causal=False")],
-        "the smallest eigenvectors kept": [(NOTEBOOK, ": -values.abs()", ": values.abs()")],
+        "the smallest eigenvectors kept": [(NOTEBOOK, "= -values.abs()", "= values.abs()")],
     },
     "workbench": {
         "a probe that has seen its test items": [

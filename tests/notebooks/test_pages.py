@@ -6,14 +6,18 @@ from pages import made_up, run_page, runs_of
 from repbook.training import Recipe
 
 # For each chapter: its parameters, and the lines of its model cells after which a layer is set to zero.
+# An invertible matrix cannot be, so one of its rows is halved.
 ZEROED = {
     "class-token": (
         {"seeds": 1, "slow_seeds": 1, "position_seeds": 1, "train_images": 64, "test_images": 32},
         {"self.classifier = nn.Linear(32, classes)": "; nn.init.zeros_(self.encoder[0].weight)"},
     ),
     "invertible-interpretation": (
-        {"train_images": 200, "test_images": 100, "mixing": False, "other_sigmas": (0.5,)},
-        {"self.t = network(given, width, moved)": "; nn.init.zeros_(self.t[0].weight)"},
+        {"train_images": 200, "test_images": 100, "other_sigmas": (0.5,)},
+        {
+            "if learned else shuffle, learned)": "; self.matrix.data[0] *= 0.5",
+            "nn.Conv2d(16, 32, 4, 2, 1)": "; nn.init.zeros_(second.weight)",
+        },
     ),
     "weight-clustering": (
         {"repeats": 1, "train_texts": 200},
@@ -25,11 +29,6 @@ ZEROED = {
 }
 
 
-def zeroed_too(run):
-    """Chapter 2 edits its couplings, which its networks and its linear T do not have."""
-    return getattr(run.job.task, "blocks", run.job.name not in ("autoencoder", "classifier", "judge"))
-
-
 @pytest.mark.parametrize("chapter", ZEROED)
 def test_zeroing_a_layer_on_the_page_changes_every_arm(chapter, store, monkeypatch):
     monkeypatch.setattr(Recipe, "steps", lambda *_: 3)
@@ -38,8 +37,7 @@ def test_zeroing_a_layer_on_the_page_changes_every_arm(chapter, store, monkeypat
     after = runs_of(chapter, edits=[(line, line + added) for line, added in additions.items()], **parameters)
     assert len(before) > 8
     for old, new in zip(before, after, strict=True):
-        changed = old.record.curve["train/loss"] != new.record.curve["train/loss"]
-        assert changed == bool(zeroed_too(old)), old.job.title
+        assert old.record.curve["train/loss"] != new.record.curve["train/loss"], old.job.title
 
 
 @pytest.mark.parametrize("chapter", ["class-token", "vit-sweep", "weight-clustering"])

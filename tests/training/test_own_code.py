@@ -9,7 +9,7 @@ import toy
 from torch import nn
 
 from repbook import UserError
-from repbook.invertible_interpretation import tasks
+from repbook.invertible_interpretation import fitting
 from repbook.settings import environment
 from repbook.store import measure_once
 from repbook.training import Classify, Execution, Job, Recipe, Splits, Task, stepping, sweep, sweeps, train
@@ -152,16 +152,16 @@ def test_a_task_needs_no_name():
 
 
 def test_a_subclass_or_a_patch_of_the_book_s_task_gets_a_key_of_its_own(monkeypatch):
-    class Changed(tasks.FlowTask):
+    class Changed(fitting.FactorTask):
         def build(self):
             return nn.Identity()
 
     def key(kind):
-        return Job(kind(4, 1, 8), Recipe(1, 8, 0.1), toy.job().data).key
+        return Job(kind(4, 1, 8, 0.9), Recipe(1, 8, 0.1), toy.job().data).key
 
-    keys = {key(tasks.FlowTask), key(Changed)}
-    monkeypatch.setattr(tasks.Flow, "inverse", lambda self, y: y)
-    assert len(keys | {key(tasks.FlowTask)}) == 3
+    keys = {key(fitting.FactorTask), key(Changed)}
+    monkeypatch.setattr(fitting.Flow, "inverse", lambda self, y: y)
+    assert len(keys | {key(fitting.FactorTask)}) == 3
 
 
 def test_named_arms_come_back_paired_by_seed():

@@ -10,7 +10,6 @@ import torch
 
 from repbook.data import load_images, load_tweets
 from repbook.edition.models import page_models
-from repbook.invertible_interpretation.tasks import AutoencoderTask
 from repbook.pretrained.extraction import POOLINGS, extract, tokenise
 from repbook.pretrained.language_models import tiny_model
 from repbook.pretrained.precision import accelerate, pick_precision
@@ -72,9 +71,13 @@ def _flow_job() -> Job:
     """Pairs of vectors that nearly agree in their first two dimensions."""
     z = torch.randn(896, 2, 8, generator=torch.Generator().manual_seed(0))
     z[:, 1, :2] = z[:, 0, :2] + 0.1 * z[:, 1, :2]
-    groups = torch.arange(len(z)).view(-1, 1, 1).repeat(1, 2, 1)
-    data = Splits({"z": z[256:], "groups": groups[256:]}, {"z": z[:256], "groups": groups[:256]})
-    return Job(page_models("invertible-interpretation").FitT((2, 6), 2, 16, mixing=True, sigma=0.9), RECIPE, data)
+    columns = {"z": z, "deviation": torch.zeros_like(z), "shared": (torch.arange(8) < 2).expand(len(z), -1)}
+    validation, train = ({name: each.tensor_split([256])[part] for name, each in columns.items()} for part in (0, 1))
+    return Job(page_models("invertible-interpretation").FitT(8, 2, 16, True, 0.9), RECIPE, Splits(train, validation))
+
+
+def _autoencoder_job() -> Job:
+    return _image_job(page_models("invertible-interpretation").Autoencode(16), "mnist")
 
 
 def _language_job() -> Job:
@@ -91,7 +94,7 @@ def _on_images(task: Task, name: str) -> Check:
 
 CHECKS: dict[str, Check] = {
     "class-token, one attention layer": partial(trains_alike, _readout_job),
-    "invertible-interpretation, autoencoder": _on_images(AutoencoderTask(16, width=64), "mnist"),
+    "invertible-interpretation, autoencoder": partial(trains_alike, _autoencoder_job),
     "invertible-interpretation, T": partial(trains_alike, _flow_job),
     "vit-sweep, patches": _on_images(VitTask(16, 4, depth=2, dropout=0.1, flips=False), "cifar10"),
     "vit-sweep, convolutional stem": _on_images(VitTask(16, 4, depth=1, stem=True, pooling=True, shift=2), "cifar10"),

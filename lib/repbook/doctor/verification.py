@@ -24,7 +24,7 @@ MEASUREMENTS = {
     "class-token": {"relative_norms": 20},
     "invertible-interpretation": {"swaps": 10, "responses": 10},
     "layer-embeddings": {"vary_padding": 40},
-    "weight-clustering": {"window_losses": 30, "vote_in_spaces": 60},
+    "weight-clustering": {"window_losses": 30, "vote_in_spaces": 10, "ablate": 60},
 }
 """The measurements that are cheap enough, by the name of their function, with roughly the seconds that one takes.
 A page's first of each is taken, since the edition keeps the weights of only some of the later seeds."""

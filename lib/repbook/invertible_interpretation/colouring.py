@@ -5,7 +5,7 @@ from jaxtyping import Float, UInt8
 from torch import Tensor
 from torch.nn import functional
 
-from repbook.training import shifted
+from repbook.training import Batch, shifted
 
 Grey = Float[Tensor, "n 1 height width"]
 Pictures = Float[Tensor, "n 3 height width"]
@@ -21,7 +21,8 @@ def to_grey(pixels: UInt8[Tensor, "n 1 height width"]) -> Grey:
 
 def tint(grey: Grey, colours: Colours) -> Pictures:
     """Multiply by a colour c, so that ink becomes +c and the background −c."""
-    return grey * colours[:, :, None, None]
+    # Narrow convolutions are much faster on a CPU with the channels last in memory.
+    return (grey.movedim(1, -1) * colours[:, None, None]).movedim(-1, 1)
 
 
 def read_colour(pictures: Pictures) -> Colours:
@@ -48,3 +49,11 @@ def angle_between(first: Colours, second: Colours) -> Float[Tensor, " n"]:
 def jitter(grey: Grey, reach: int) -> Grey:
     """Move each image by up to `reach` pixels along both axes."""
     return shifted(functional.pad(grey, (reach,) * 4, value=-1.0), SIDE)
+
+
+def coloured(batch: Batch, training: bool) -> Pictures:
+    """A new colour for every image, every time. Outside training the colours are fixed, so that a score repeats."""
+    grey = to_grey(batch["pixels"])
+    if training:
+        return tint(jitter(grey, 1), torch.rand(len(grey), 3, device=grey.device))
+    return tint(grey, torch.rand(len(grey), 3, generator=torch.Generator().manual_seed(0)).to(grey.device))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from repbook.invertible_interpretation.flow import Mapped, Vectors
@@ -12,7 +12,7 @@ from repbook.messages.errors import UserError
 RESIDUAL = "residual"
 
 
-def pair_loss(first: Mapped, second: Mapped, shared: Bool[Tensor, " latent"], sigma: float) -> Float[Tensor, " n"]:
+def pair_loss(first: Mapped, second: Mapped, shared: Bool[Tensor, "*n latent"], sigma: float) -> Float[Tensor, " n"]:
     """-log p(zᵃ, zᵇ), but for a constant, from (T(z), log|T′(z)|) of two things that agree where `shared` is true."""
     (a, log_det_a), (b, log_det_b) = first, second
     surprise = torch.where(shared, (b - sigma * a).square() / (1 - sigma**2), b.square())
@@ -25,11 +25,16 @@ def shared_variance(a: Vectors, b: Vectors) -> float:
     return float(covariance.sum() / torch.cat([a, b]).var(dim=0, correction=0).sum())
 
 
-def factor_sizes(pairs: Mapping[str, tuple[Vectors, Vectors]], differing: Collection[str] = ()) -> dict[str, int]:
-    """Share z's dimensions by the softmax of the variance that each concept accounts for. The residual scores 1."""
+def factor_sizes(
+    pairs: Mapping[str, tuple[Vectors, Vectors]], differing: Collection[str] = (), total: int | None = None
+) -> dict[str, int]:
+    """Share z's dimensions, or `total`, by the softmax of each concept's share of the variance. The residual scores 1.
+
+    The paper sums each coordinate's correlation, in which a unit that is nearly dead counts as much as any other.
+    """
     shares = {name: shared_variance(*pair) for name, pair in pairs.items()}
     scores = [1 - share if name in differing else share for name, share in shares.items()]
-    total = next(iter(pairs.values()))[0].shape[1]
+    total = total or next(iter(pairs.values()))[0].shape[1]
     sizes = (total * torch.tensor([*scores, 1.0]).softmax(dim=0))[:-1].floor().int().tolist()
     if min(sizes) < 1:
         raise UserError(f"{total} dimensions are too few for {len(pairs)} concepts and a residual. Use a wider layer.")
@@ -40,9 +45,3 @@ def slices(sizes: Mapping[str, int]) -> dict[str, slice]:
     """Where each factor lies in T(z)."""
     ends = torch.tensor(list(sizes.values())).cumsum(dim=0).tolist()
     return {name: slice(end - size, end) for (name, size), end in zip(sizes.items(), ends, strict=True)}
-
-
-def pair_up(groups: Int[Tensor, " n"]) -> tuple[Int[Tensor, " m"], Int[Tensor, " m"], Bool[Tensor, " m"]]:
-    """Candidate pairs, and which are real: both of one group, and not of the group -1, which stands for unknown."""
-    ordered, order = groups.sort(stable=True)
-    return order[:-1], order[1:], (ordered[:-1] == ordered[1:]) & (ordered[1:] >= 0)

@@ -1,4 +1,4 @@
-"""The invertible network T, and the linear map that it is compared with.
+"""The invertible network that `interpret` trains.
 
 Every layer maps z to (y, log|det ∂y/∂z|) and has an exact `inverse`.
 """

@@ -15,13 +15,13 @@ from repbook.analysis import linear_probe, ridge_probe
 from repbook.invertible_interpretation.layers import Digits
 
 
-def probe_accuracy(x: ArrayLike, y: np.ndarray, new_x: ArrayLike, new_y: np.ndarray, hidden: int = 0) -> float:
+def probe_accuracy(x: ArrayLike, y: ArrayLike, new_x: ArrayLike, new_y: ArrayLike, hidden: int = 0) -> float:
     """Fit logistic regression, or a network with one layer of `hidden` units, and score it on the new points."""
     if not hidden:
-        return float(np.mean(linear_probe(x, y, new_x) == new_y))
+        return float(np.mean(linear_probe(x, y, new_x) == np.asarray(new_y)))
     network = make_pipeline(StandardScaler(), MLPClassifier([hidden], random_state=0))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # It may stop at its last epoch.
-        return network.fit(np.asarray(x), y).score(np.asarray(new_x), new_y)
+        return network.fit(np.asarray(x), np.asarray(y)).score(np.asarray(new_x), np.asarray(new_y))
 
 
 def leakage(test: Digits, factors: Mapping[str, Tensor]) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The figures and tables of chapter 2."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -12,13 +12,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from repbook import figures
+from repbook.analysis import project
 from repbook.evidence import Estimate, over_seeds
 from repbook.figures import NEUTRAL, PALETTE, Box
+from repbook.figures.style import DIVERGING
 from repbook.invertible_interpretation.colouring import Pictures
-from repbook.invertible_interpretation.flow import Vectors
-from repbook.invertible_interpretation.interpretation import Interpretation
-
-Draw = Callable[[Vectors], Pictures]
 
 LIMITS = (-1, 1)
 TITLES = {
@@ -29,15 +27,20 @@ TITLES = {
     "real colour": "a real image's colour factor",
     "none": "no remedy",
     "flow": "T",
+    "linear_flow": "linear T",
+    "mean_shift": "mean shift",
     "leace": "LEACE",
+    "ceiling": "ceiling: no shortcut",
     "mean_difference": "mean differences",
     "train_on_pairs": "training on the pairs",
 }
+_READERS = dict.fromkeys(["accuracy", "linear"], "by a linear probe")
+_READERS |= dict.fromkeys(["network_accuracy", "nonlinear"], "by a small network")
 _COLUMNS = {
-    "digit_transferred": ("digit swap: shows the giver's digit", ".0%"),
+    "digit_transferred": ("digit swap: new digit", ".0%"),
     "colour_drift": ("digit swap: colour moved (°)", ".1f"),
-    "digit_kept": ("colour swap: keeps its digit", ".0%"),
-    "colour_angle": ("colour swap: from the giver's colour (°)", ".1f"),
+    "digit_kept": ("colour swap: digit kept", ".0%"),
+    "colour_angle": ("colour swap: error (°)", ".1f"),
     "clear": ("clear midpoints", ".0%"),
     "overlap": ("overlap of the concepts", ".3f"),
     "moved": ("style changed", ".0%"),
@@ -74,21 +77,20 @@ def overview() -> go.Figure:
     return figures.diagram(boxes, [*pairwise(["x", "E", "z", "G", "out"]), *both_ways])
 
 
-def flow_steps(layers: Sequence[Any], points: Vectors, moons: np.ndarray, per_block: int = 4) -> go.Figure:
-    """The points, and a grid behind them, after each block."""
-    along, across = torch.linspace(0, 1, 40), torch.linspace(0, 1, 8)
-    lines = torch.cat([torch.cartesian_prod(across, along), torch.cartesian_prod(across, along).flip(1)])
-    stages = [torch.cat([points, torch.lerp(points.amin(dim=0), points.amax(dim=0), lines)])]
-    for layer in layers:
-        stages.append(layer(stages[-1])[0])
-    names, views = np.array(["upper moon", "lower moon"])[moons], {}
-    for depth, both in enumerate(stages[::per_block]):
-        figure = figures.class_map(both[: len(points)], names, axes="coordinate")
-        x, y = F.pad(both[len(points) :].view(-1, len(along), 2), (0, 0, 0, 1), value=torch.nan).flatten(0, 1).T
-        figure.add_scatter(x=x, y=y, mode="lines", line={"color": NEUTRAL, "width": 0.6}, hoverinfo="skip", name="grid")
-        span = [-3.6, 3.6] if depth else [-1.5, 2.5]
-        views[depth] = figure.update_layout(xaxis_range=span, yaxis_range=span if depth else [-1, 1.5], height=420)
-    return figures.selector(views, "blocks applied", control="slider", start=len(views) - 1)
+def untangling(points: Mapping[str, Tensor], shared: Tensor) -> go.Figure:
+    """Pairs [pair, side, 2] at each step of a slider, coloured by what they share. Lines join the first pairs."""
+    views = {}
+    for step, pairs in points.items():
+        x, y = pairs.flatten(0, 1).numpy().round(2).T
+        scale = {"colorscale": DIVERGING, "cmin": -2, "cmax": 2, "colorbar": {"title": "shared", "thickness": 12}}
+        marker = {"color": shared.flatten().numpy().round(2), "size": 6, "line": {"width": 0.4, "color": NEUTRAL}}
+        figure = go.Figure(go.Scatter(x=x, y=y, mode="markers", marker=marker | scale, hoverinfo="skip"))
+        x, y = F.pad(pairs[:20], (0, 0, 0, 1), value=torch.nan).flatten(0, 1).numpy().round(2).T
+        figure.add_scatter(x=x, y=y, mode="lines", line={"color": PALETTE[2], "width": 2}, hoverinfo="skip")
+        figure.update_xaxes(title="first coordinate: the factor F", range=[-3.2, 3.2], constrain="domain")
+        figure.update_yaxes(title="second coordinate", range=[-3.2, 3.2], constrain="domain", scaleanchor="x")
+        views[step] = figure.update_layout(showlegend=False)
+    return figures.slider({"": views}, "")
 
 
 def rows_of(pictures: Mapping[str, Pictures]) -> go.Figure:
@@ -96,27 +98,29 @@ def rows_of(pictures: Mapping[str, Pictures]) -> go.Figure:
     return figures.image_grid([own[:10] for own in pictures.values()], rows=list(pictures), limits=LIMITS)
 
 
-def swap_table(pictures: Pictures, z: Vectors, interpretation: Interpretation, draw: Draw) -> go.Figure:
-    """For each factor, every image on the left with that factor from every image along the top."""
-    own, givers, views = torch.arange(3), torch.arange(3, 10), {}
-    rows, columns = torch.cartesian_prod(own, givers).T
-    labels: dict[str, Any] = {"rows": ["gives →", *["receives"] * len(own)], "limits": LIMITS, "size": 64}
-    for factor in interpretation.sizes:
-        grid = torch.full((len(own) + 1, len(givers) + 1, *pictures.shape[1:]), torch.nan)
-        grid[1:, 0], grid[0, 1:] = pictures[own], pictures[givers]
-        grid[1:, 1:] = draw(interpretation.swap(z[rows], z[columns], factor)).unflatten(0, (len(own), -1))
+def swap_table(pictures: Pictures, factors: Iterable[str], swapped: Callable[..., Pictures]) -> go.Figure:
+    """For each factor, the images on the left with that factor from those on top: `swapped(left, top, factor)`."""
+    left, top, views = torch.arange(3), torch.arange(3, 10), {}
+    rows, columns = torch.cartesian_prod(left, top).T
+    labels: dict[str, Any] = {"rows": ["gives →", *["receives"] * len(left)], "limits": LIMITS, "size": 64}
+    for factor in factors:
+        grid = torch.full((len(left) + 1, len(top) + 1, *pictures.shape[1:]), torch.nan)
+        grid[1:, 0], grid[0, 1:] = pictures[left], pictures[top]
+        grid[1:, 1:] = swapped(rows, columns, factor).unflatten(0, (len(left), -1))
         views[factor] = figures.image_grid(grid, x_title=f"the top row gives its {factor} factor", **labels)
     return figures.selector(views, "factor")
 
 
-def probe_matrices(tables: Mapping[str, pd.DataFrame]) -> go.Figure:
-    """Each arm's matrix of factors by concepts, from a table [seed, "<factor>/<concept>"]."""
-    axes: dict[str, Any] = {"rows": ["digit", "colour", "residual"], "columns": ["digit accuracy", "colour R²"]}
-    axes |= {"x_title": "concept", "y_title": "factor", "value_title": "probe score", "limits": (0, 1)}
-    maps = {
-        arm: figures.heatmap(own.mean().to_numpy().reshape(3, 2).clip(min=0), **axes) for arm, own in tables.items()
-    }
-    return figures.panels(maps, height=200)
+def factor_maps(factors: Mapping[str, Tensor], digits: Tensor, colours: Tensor, seed: int) -> go.Figure:
+    """UMAP of each factor, coloured by digit and by the image's own colour."""
+    views = {}
+    shades = [f"rgb({r},{g},{b})" for r, g, b in (255 * colours).int().tolist()]
+    for name, factor in factors.items():
+        places = project(factor.numpy(), seed=seed).astype(float).round(2)
+        by_colour = figures.class_map(places, axes="UMAP").update_traces(marker_color=shades, hoverinfo="skip")
+        views[f"{name} factor, by digit"] = figures.class_map(places, digits, axes="UMAP")
+        views[f"{name} factor, by colour"] = by_colour
+    return figures.selector(views).update_layout(height=440)
 
 
 def factor_spreads(factors: Mapping[str, Tensor]) -> go.Figure:
@@ -128,32 +132,13 @@ def factor_spreads(factors: Mapping[str, Tensor]) -> go.Figure:
     return figure.update_layout(height=320, yaxis_rangemode="tozero")
 
 
-def noise_in_factors(z: Vectors, interpretation: Interpretation, draw: Draw, seed: int) -> go.Figure:
-    """One image, with one factor at a time drawn afresh from a standard normal."""
-    generator, factors, rows = torch.Generator().manual_seed(seed), interpretation.factors(z.expand(9, -1)), []
-    for name, values in factors.items():
-        edited = interpretation.latents({**factors, name: torch.randn(values.shape, generator=generator)})
-        rows.append(draw(torch.cat([z, edited])))
-    return figures.image_grid(rows, rows=list(factors), columns=["original", *[""] * 9], limits=LIMITS)
-
-
-def straight_lines(z: Vectors, labels: Tensor, interpretation: Interpretation, draw: Draw) -> go.Figure:
-    """The first pairs of different digits, part of the way from one to the other, in z and in T(z)."""
-    chosen, views = (labels[:-1] != labels[1:]).nonzero()[:20:2, 0], {}
-    start, end = z[chosen], z[chosen + 1]
-    for share in np.linspace(0, 1, 9).tolist():
-        steps = {"from": start, "line in z": torch.lerp(start, end, share)}
-        steps |= {"line in T(z)": interpretation.between(start, end, share), "to": end}
-        views[f"{share:.0%}"] = rows_of({name: draw(own) for name, own in steps.items()})
-    return figures.selector(views, "along the line", control="slider", start="50%")
-
-
-def walks(head: Callable[[Tensor], Tensor], z: Vectors, interpretation: Interpretation) -> go.Figure:
-    """A classifier's probabilities along the first image's walk in each factor."""
+def walks(chances: Mapping[str, Tensor]) -> go.Figure:
+    """A classifier's probabilities [step, digit] along one image's walk in each factor."""
     maps = {}
-    for name in interpretation.sizes:
-        chances = head(interpretation.walk(z[:1], name, steps=30)[:, 0]).softmax(dim=1).T.round(decimals=3)
-        figure = figures.heatmap(chances, x_title="step", y_title="digit", value_title="probability", limits=(0, 1))
+    for name, steps in chances.items():
+        figure = figures.heatmap(
+            steps.T.round(decimals=3), x_title="step", y_title="digit", value_title="probability", limits=(0, 1)
+        )
         maps[TITLES[name]] = figure.update_yaxes(dtick=3)
     return figures.panels(maps, columns=1, height=150)
 
@@ -175,11 +160,11 @@ def cast_examples(train: Sequence[np.ndarray], test: Sequence[np.ndarray], class
     return figures.image_grid(grid, rows=["training", "training", "test"], columns=short)
 
 
-def shortcut_scores(scores: Mapping[str, Estimate], model: str) -> go.Figure:
+def shortcut_scores(scores: Mapping[str, Estimate], measures: Sequence[str], x_title: str, chance: float) -> go.Figure:
     """A row for each remedy, from estimates called "<remedy>/<measure>"."""
-    titles = {"accuracy": "class", "linear": "cast, by a linear probe", "nonlinear": "cast, by a neural network"}
     groups: dict[str, dict[str, Estimate]] = {}
     for name, score in scores.items():
         remedy, measure = name.split("/")
-        groups.setdefault(titles[measure], {})[TITLES[remedy]] = score
-    return figures.intervals(groups, x_title=f"test accuracy, from {model}", references={"chance": 0.1}, spec=".1%")
+        if measure in measures:
+            groups.setdefault(_READERS[measure], {})[TITLES[remedy]] = score
+    return figures.intervals(groups, x_title=x_title, references={"chance": chance}, spec=".0%")

@@ -8,7 +8,8 @@ from pydantic import Field, model_validator
 from repbook.data.entries import DINOV2
 from repbook.settings import ChapterSettings, ExistingFile, Profile
 
-_FULL = {"seeds": 3, "mixing": False, "other_sigmas": (0.5, 0.9, 0.995), "shortcut_images": 1000}
+_FULL = {"seeds": 5, "study_seeds": 3, "train_images": 57_000, "other_sigmas": (0.5, 0.9, 0.995)}
+_FULL |= {"shortcut_images": 1000}
 
 
 class Settings(ChapterSettings):
@@ -25,19 +26,18 @@ class Settings(ChapterSettings):
             "flow_width": 16,
             "flow_steps": 200,
             "shortcut_images": 150,
+            "seeds": 1,
         },
         "published": {
             **_FULL,
-            "train_images": 30_000,
             "test_images": 4000,
-            "epochs": 8,
-            "blocks": 6,
-            "flow_width": 64,
-            "flow_steps": 2400,
+            "epochs": 6,
+            "blocks": 4,
+            "flow_width": 128,
+            "flow_steps": 4000,
         },
         "original": {
             **_FULL,
-            "train_images": 57_000,
             "test_images": 10_000,
             "epochs": 50,
             "blocks": 12,
@@ -55,14 +55,15 @@ class Settings(ChapterSettings):
     blocks: int = Field(3, ge=1, description="The number of blocks in T.")
     flow_width: int = Field(48, ge=4, description="The width of the networks inside T's couplings.")
     flow_steps: int = Field(850, ge=2, description="Training steps for T. The later studies take fewer.")
-    mixing: bool = Field(True, description="Put learned matrices around T's blocks. The paper has only fixed shuffles.")
+    mixing: bool = Field(True, description="Give the main T learned mixing matrices. The paper's form has shuffles.")
     sigma: float = Field(0.975, gt=0, lt=1, description="The correlation of a factor within a pair that shares it.")
     other_sigmas: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(
         (), description="Further values of sigma to try. With none, neither it nor the sizes are varied."
     )
     backbone: str = Field(DINOV2, description="The pretrained image model from which a shortcut is removed.")
     shortcut_images: int = Field(300, ge=150, le=10_000, description="Photographs in each part of that study.")
-    seeds: int = Field(1, ge=1, description="Repeats, each with its own networks. An interval needs at least 2.")
+    seeds: int = Field(2, ge=1, description="Repeats, each with its own networks. An interval needs at least 2.")
+    study_seeds: int = Field(1, ge=1, description="How many of those the paper's form and the further studies get.")
     first_sketch: ExistingFile | None = Field(None, description="A PNG or JPEG drawing. By default, a thin wave.")
     second_sketch: ExistingFile | None = Field(
         None, description="The same drawing with another stroke width or slant. By default, a thick wave."

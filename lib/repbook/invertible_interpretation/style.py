@@ -44,14 +44,14 @@ def traits(ink: Ink) -> Float[Tensor, "n 2"]:
 
 
 @dataclass(frozen=True, eq=False)
-class Manner:
+class Style:
     """The `difference` in each trait from the first sketch to the second, and the `usual` traits of a digit."""
 
     difference: Float[Tensor, " 2"]
     usual: Float[Tensor, " 2"]
 
     @classmethod
-    def between(cls, sketches: tuple[Sketch, Sketch], digits: Grey) -> "Manner":
+    def between(cls, sketches: tuple[Sketch, Sketch], digits: Grey) -> "Style":
         """Compare two sketches."""
         first, second = traits(torch.stack(sketches))
         noticed = (second - first).abs() >= NOTICEABLE
@@ -68,7 +68,7 @@ class Manner:
         return " and ".join(trait for trait, gap in zip(TRAITS, self.difference, strict=True) if gap)
 
     def redraw(self, grey: Grey, sketch: int) -> Grey:
-        """The digits in the manner of sketch 0 or 1: half the difference to one side of the usual traits."""
+        """The digits in the style of sketch 0 or 1: half the difference to one side of the usual traits."""
         ink, (log_width, lean) = (grey + 1) / 2, self.usual + (sketch - 0.5) * self.difference
         if self.difference[1]:
             ink = _sheared(ink, lean - slant(ink))
@@ -77,18 +77,18 @@ class Manner:
         return 2 * ink - 1
 
     def position(self, ink: Ink) -> Float[Tensor, " n"]:
-        """Where each image lies along the difference: 0 in the first sketch's manner, and 1 in the second's."""
+        """Where each image lies along the difference: 0 in the first sketch's style, and 1 in the second's."""
         direction = self.difference / GREATEST**2
         return (traits(ink) - self.usual) @ direction / (self.difference @ direction) + 0.5
 
 
-def load_sketches(data: Splits, settings: Settings) -> tuple[tuple[Sketch, Sketch], Manner]:
+def load_sketches(data: Splits, settings: Settings) -> tuple[tuple[Sketch, Sketch], Style]:
     """The reader's two sketches or the default ones, and how they differ."""
     first, second = settings.first_sketch, settings.second_sketch
     sketches = (read_sketch(first), read_sketch(second)) if first and second else default_sketches()
-    found = Manner.between(sketches, to_grey(data.train["pixels"][:1000]))
+    found = Style.between(sketches, to_grey(data.train["pixels"][:1000]))
     # Rounded, so that a run or a measurement has the same key on every CPU.
-    return sketches, Manner(found.difference.round(decimals=2), found.usual.round(decimals=2))
+    return sketches, Style(found.difference.round(decimals=2), found.usual.round(decimals=2))
 
 
 def _sheared(ink: Ink, amount: Float[Tensor, " n"]) -> Ink:
