@@ -79,7 +79,7 @@ def planted():
     """Pairs that differ along one faint direction of 300, one of which never varies."""
     generator = torch.Generator().manual_seed(0)
     content, noise, marks = (
-        torch.randn(size, generator=generator) for size in ((400, 300), (2, 400, 300), (2, 400, 1))
+        torch.randn(size, generator=generator) for size in ((500, 300), (2, 500, 300), (2, 500, 1))
     )
     direction = torch.eye(300)[-2]
     z = content * torch.linspace(3, 0, 300) + 0.01 * noise * (torch.arange(300) < 299) + 0.3 * marks * direction
@@ -105,7 +105,7 @@ def test_other_precisions_and_arrays_are_taken_and_another_width_is_refused(plan
     found, z, _ = planted
     for given in (z.double(), z.numpy()):
         assert torch.allclose(found.between(given, given, 0.5), z, atol=1e-3)
-    with pytest.raises(UserError, match=r"\[n, 300\].*\[400, 10\]"):
+    with pytest.raises(UserError, match=r"\[n, 300\].*\[500, 10\]"):
         found.factors(z[:, :10])
 
 

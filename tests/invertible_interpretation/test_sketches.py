@@ -6,8 +6,8 @@ import torch
 from PIL import Image, ImageDraw
 
 from repbook.invertible_interpretation import Settings
-from repbook.invertible_interpretation.style import Style, slant, stroke_width, traits
 from repbook.invertible_interpretation.sketches import default_sketches, read_sketch
+from repbook.invertible_interpretation.style import Style, slant, stroke_width, traits
 from repbook.messages.errors import UserError
 
 

@@ -16,7 +16,8 @@ from repbook.figures import PALETTE
 from repbook.settings import environment
 
 PAGES = rendering.listed_pages(environment.project_dir())
-SHOWN = "box => JSON.stringify(box.lastElementChild._fullData.filter(t => t.visible === true).map(t => [t.index, t.x]))"
+SHOWN = """box => JSON.stringify(
+    box.lastElementChild._fullData.filter(t => t.visible === true).map(t => [t.index, t.x, t.z]))"""
 CUT_CARDS = (
     "[...document.querySelectorAll('.repbook-claim div')].filter(own => own.scrollWidth > own.clientWidth + 1).length"
 )
@@ -126,6 +127,7 @@ FOUND = """box => {
 
 def test_a_word_is_found_with_its_neighbours_on_every_map_and_after_scrolling_away(visit):
     page = visit(CHAPTERS[4].page)
+    page.evaluate(UNFOLD_FIGURES)
     rows, boxes = page.locator(".repbook-find").all(), page.locator(".repbook-find + .repbook-plot").all()
     assert (
         len(boxes) == page.locator(".repbook-plot[aria-label*='UMAP'], .repbook-plot[aria-label*='map of UB']").count()
@@ -147,6 +149,7 @@ def test_a_word_is_found_with_its_neighbours_on_every_map_and_after_scrolling_aw
 
 def test_a_found_word_is_brought_into_view_and_follows_the_menu(visit):
     page = visit(CHAPTERS[4].page)
+    page.evaluate(UNFOLD_FIGURES)
     box = drawn(page, page.locator(".repbook-find + .repbook-plot").last)
     box.evaluate("box => Plotly.relayout(box.lastElementChild, {'xaxis.range': [900, 901], 'yaxis.range': [900, 901]})")
     page.locator(".repbook-find input").last.fill("dog")
@@ -222,6 +225,7 @@ def test_a_dark_page_prints_in_light_colours_and_is_dark_again_afterwards(visit)
 def test_a_keyboard_turns_the_three_dimensional_map(visit):
     page = visit(CHAPTERS[4].page)
     page.wait_for_function(TYPESET)
+    page.evaluate(UNFOLD_FIGURES)
     box = drawn(page, page.locator(".repbook-plot[aria-label*='three dimensions']"))
     page.get_by_label("Turn the map").press("Home")
     turned = "box => Math.abs(box.lastElementChild._fullLayout?.scene._scene.getCamera().eye.y) < 0.01"
@@ -231,6 +235,7 @@ def test_a_keyboard_turns_the_three_dimensional_map(visit):
 def test_a_finger_scrolls_past_a_map_until_it_is_handed_to_it(visit):
     page = visit(CHAPTERS[4].page, width=375, has_touch=True, is_mobile=True)
     page.wait_for_function(TYPESET)  # Formulas move the map, and a map that leaves the screen is released.
+    page.evaluate(UNFOLD_FIGURES)
     box = drawn(page, page.locator(".repbook-plot[aria-label*='three dimensions']"))
     touch, eye = (
         page.context.new_cdp_session(page),

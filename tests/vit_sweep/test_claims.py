@@ -24,8 +24,8 @@ def measured(world, plateau):
     rises = dict(zip(WIDTHS, (0, 0.04, 0.08, 0.08, 0.08) if plateau else (0, 0.04, 0.08, 0.12, 0.16), strict=True))
     cells = {(patches, width): rises[width] + 0.15 * (patches == 225) for patches in (64, 225) for width in WIDTHS}
     studies = {("CNN", 0.1): 0.2, ("CNN", 1.0): 0.05, ("SAM", "equal steps"): 0.05, ("SAM", "equal cost"): 0.05}
-    studies |= {("ViT", 0.1): 0, ("ViT", 1.0): 0, ("Perceiver", 1.0): 0.05, ("hybrid", 1.0): 0.05}
-    others = {("225 cut short", width): 0.2 for width in WIDTHS[:3]} | {("64 for longer", 32): 0.1}
+    studies |= {("ViT", 0.1): 0, ("ViT", 1.0): 0, ("Perceiver", 1.0): 0.05}
+    others = {("225 patches, cut short", width): 0.2 for width in WIDTHS[:3]} | {("64 patches, for longer", 32): 0.1}
     # Some claims are that there is little difference, so their opposite is a large one.
     apart = 0.1 * sign * (world == "opposite")
     scarce = "no augmentation", "flips and shifts", "flips and shifts for longer"
@@ -35,9 +35,8 @@ def measured(world, plateau):
         "his": table(cells),
         "priced": table(cells | others),
         "plateau": table(few | {("all images", w): rises[w] for w in WIDTHS[1:]}),
-        "patched": table({"8/4": 0.05, "4/4": 0, "4/2": 0.1, "2/2": 0.1 + apart, "4/1": 0.15}),
         "cost": {(patches, width): patches * width for patches, width in cells},
-        "studied": table(studies | {("its stem alone", 1.0): 0}),
+        "studied": table(studies),
         "halved": table(studies | {("no SAM", "half the steps"): 0}),
         "relative_cost": 0.1 if world == "planted" else 0.5,
     }
@@ -45,7 +44,7 @@ def measured(world, plateau):
 
 @pytest.mark.parametrize(
     ("profile", "kind", "count"),
-    [("published", "extension", 19), ("published", "replication", 3), ("original", "replication", 3)],
+    [("published", "extension", 6), ("published", "replication", 3), ("original", "replication", 3)],
 )
 @every_world
 def test_every_rule_can_come_out_either_way(profile, kind, count, world, allowed):
@@ -55,13 +54,7 @@ def test_every_rule_can_come_out_either_way(profile, kind, count, world, allowed
     judged = {id: verdict for id, verdict in found.items() if kinds[id] == kind}
     assert len(judged) == count
     if world == "null":  # No effect at all is just what these claims say.
-        for id in judged.keys() & {
-            "flattens",
-            "plateau-plain",
-            "plateau-augmented",
-            "plateau-longer",
-            "smaller-patches",
-        }:
+        for id in judged.keys() & {"flattens", "plateau"}:
             assert judged.pop(id) == "supported"
     assert not {id: verdict for id, verdict in judged.items() if verdict not in allowed}
 

@@ -95,3 +95,12 @@ def test_no_text_has_a_part_in_both_validation_and_test(corpus):
     assert len(texts(corpus.validation)) == 8 and len(texts(corpus.test)) == 32
     assert not texts(corpus.validation) & texts(corpus.test)
     assert not {*map(tuple, windows.validation["tokens"].tolist())} & {*map(tuple, windows.test["tokens"].tolist())}
+
+
+def test_a_choice_is_two_different_tokens_and_its_cue_is_what_comes_before_them(corpus):
+    ids = corpus.vocabulary.ids
+    assert corpus.rows_of_choice(None) == (ids["she"], ids["he"])
+    assert corpus.commonest_before([ids["upon"]]) == ids["once"]
+    assert len(set(replace(corpus, vocabulary=Vocabulary(["[UNK]", *"abcdefghijklmnop"])).rows_of_choice(None))) == 2
+    with pytest.raises(UserError, match="two different tokens"):
+        corpus.rows_of_choice(("She", "she"))

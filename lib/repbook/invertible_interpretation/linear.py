@@ -22,9 +22,10 @@ def linear_map(
     which held-out pairs correlate by less than a half, since the others hold more of the content than of the concept.
     """
     z = torch.cat([side for pair in pairs.values() for side in pair]).double()
-    mean = z.mean(dim=0)
-    variances, axes = torch.linalg.eigh(torch.from_numpy(ledoit_wolf(z.numpy())[0]))
-    rest, columns, sizes = axes * variances.clamp(min=1e-12 * variances[-1]).rsqrt(), [], {}
+    spread, mean = torch.std_mean(z, dim=0)
+    spread = spread.where(spread > 0, 1)
+    variances, axes = torch.linalg.eigh(torch.from_numpy(ledoit_wolf((z / spread).numpy())[0]))
+    rest, columns, sizes = axes * variances.clamp(min=1e-6).rsqrt() / spread[:, None], [], {}
     for name, pair in pairs.items():
         a, b = ((side - mean) @ rest for side in pair)
         scatter = (a - b).T @ (a - b) if name in differing else a.T @ b + b.T @ a

@@ -1,9 +1,11 @@
 """The figures of chapter 3."""
 
 from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import plotly.graph_objects as go
 import torch
 import torch.nn.functional as F
@@ -11,7 +13,8 @@ from torch import Tensor
 
 from repbook import figures
 from repbook.evidence import Estimate
-from repbook.figures import PALETTE, Box
+from repbook.figures import NEUTRAL, PALETTE, Box
+from repbook.figures.charts import SYMBOLS
 from repbook.training import Run, Sweep
 from repbook.vit_sweep import attention
 from repbook.vit_sweep.settings import SOURCE_ACCURACIES
@@ -25,7 +28,10 @@ Means = Mapping[Any, Estimate]
 def name_of(arm: Any) -> str:
     """An arm in words."""
     if isinstance(arm, str):
-        return arm
+        if "/" not in arm:
+            return arm
+        size, stride = map(int, arm.split("/"))
+        return f"{((SIDE - size) // stride + 1) ** 2} patches of {size}×{size}"
     first, second = arm
     if isinstance(second, int):
         return f"{_line(first)}, width {second}"
@@ -40,6 +46,23 @@ def patch_grids(pixels: Tensor) -> go.Figure:
         patches = cut_patches(pixels[None], stride).view(side, side, 3, PATCH, PATCH)
         views[f"stride {stride}: {side * side} patches"] = figures.image_grid(patches)
     return figures.panels(views, height=280)
+
+
+def architecture() -> go.Figure:
+    """The whole ViT."""
+    boxes = {
+        "image": Box("image", 0),
+        "patches": Box("patches", 1),
+        "tokens": Box("tokens\n+ positions", 2, 0, PALETTE[0]),
+        "class": Box("class token", 3, 0, PALETTE[0]),
+        "attention": Box("attention\nacross tokens", 2, 1, PALETTE[1]),
+        "mlp": Box("MLP\non each token", 1, 1, PALETTE[1]),
+        "more": Box("more such\nblocks", 0, 1, PALETTE[1], dashed=True),
+        "read": Box("class token", 0, 2, PALETTE[0]),
+        "head": Box("head", 1, 2, PALETTE[2]),
+        "logits": Box("ten logits", 2, 2),
+    }
+    return figures.diagram(boxes, [("class", "tokens"), *pairwise(name for name in boxes if name != "class")])
 
 
 def attention_head() -> go.Figure:
@@ -67,15 +90,55 @@ def by_width(means: Means) -> go.Figure:
     return figures.panels(panels, height=300, share_y=True)
 
 
-def by_compute(means: Means, cost: Mapping[Any, float]) -> go.Figure:
-    """Accuracy against the arithmetic that training took, with each point's width beside it."""
-    colours = figures.colours(_lines(means))
-    figure = _along(means, lambda arm: round(cost[arm], 4), "training cost (TFLOP)", colours).update_xaxes(dtick="D2")
-    for arm, mean in means.items():
-        figure.add_annotation(
-            x=np.log10(cost[arm]), y=mean.value, text=str(arm[1]), showarrow=False, xshift=-10, yshift=11
-        )
-    return figure
+def beside_source(means: Means) -> dict[str, dict[str, Any]]:
+    """Each cell's accuracy, and the source's."""
+    ours = {name_of(cell): mean for cell, mean in means.items()}
+    return {"this run": ours, "the source": {name_of(cell): SOURCE_ACCURACIES.get(cell) for cell in means}}
+
+
+def by_budget(runs: Sweep, kinds: Mapping[Any, str]) -> go.Figure:
+    """Test accuracy against the cost of training. At each budget, validation accuracy picks a model."""
+    table = pd.DataFrame(
+        {
+            "name": name_of(arm),
+            "kind": kinds[arm],
+            "cost": repeats[0].job.flops / 1e12,
+            "test": np.mean([run.record.scores["test/accuracy"] for run in repeats]),
+            "validation": np.mean([run.record.curve["validation/accuracy"][-1] for run in repeats]),
+        }
+        for arm, repeats in runs.items()
+    )
+    ends, views = np.array([table.cost.min(), table.cost.max()]), {}
+    heights = [table.test.min() - 0.03, table.test.max() + 0.07]
+    for budget in np.geomspace(*(1.01 * ends), 14):
+        best, figure = table.loc[table.validation[table.cost <= budget].idxmax()], go.Figure()
+        for (kind, rows), colour, symbol in zip(table.groupby("kind", sort=False), PALETTE, SYMBOLS, strict=False):
+            opacity = np.where(rows.cost <= budget, 1, 0.25).tolist()
+            marker = {"color": colour, "symbol": symbol, "size": 9, "opacity": opacity}
+            hover = {"text": rows["name"], "hovertemplate": "%{text}<br>%{y:.1%} for %{x:.3g} TFLOP<extra></extra>"}
+            figure.add_scatter(x=rows.cost, y=rows.test, name=kind, mode="markers", marker=marker, **hover)
+        extra = {"showlegend": False, "hoverinfo": "skip"}
+        figure.add_scatter(x=[budget] * 2, y=heights, mode="lines", line={"color": NEUTRAL, "dash": "dot"}, **extra)
+        ring = {"symbol": "circle-open", "size": 20, "color": PALETTE[5], "line": {"width": 2}}
+        figure.add_scatter(x=[best.cost], y=[best.test], mode="markers", marker=ring, **extra)
+        figure.update_xaxes(title="training cost (TFLOP)", type="log", range=np.log10(ends * [0.7, 1.5]), dtick=1)
+        figure.update_yaxes(title="test accuracy", tickformat=".0%", range=heights)
+        views[f"{budget:.3g} TFLOP, so train: {best['name']}"] = figure.update_layout(height=460)
+    return figures.slider({"": views}, "budget", start=list(views)[len(views) // 3])
+
+
+def layer_table(model: Any) -> dict[str, dict[str, Any]]:
+    """Each convolution of a CNN's stem, with the map that it leaves."""
+    side, columns = SIDE, dict[str, dict[str, Any]](channels={}, map={}, weights={})
+    for layer in model.embed.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            name = f"convolution {len(columns['map']) + 1}"
+            columns["channels"][name] = f"{layer.in_channels} to {layer.out_channels}"
+            columns["weights"][name] = layer.weight.numel()
+        side //= 2 if isinstance(layer, torch.nn.MaxPool2d) else 1
+        if isinstance(layer, torch.nn.GELU):
+            columns["map"][name] = f"{side}×{side}"
+    return columns
 
 
 def by_data(means: Means, images: int) -> go.Figure:
@@ -121,13 +184,12 @@ def training_curves(runs: Sweep) -> go.Figure:
     return figures.selector(views)
 
 
-def price_list(runs: Sweep, means: Means, *, patches: bool = False, minutes: bool = False) -> list[dict[str, Any]]:
-    """Each arm's size, cost and accuracy, the cheapest first. Its patches and its processor time are optional."""
+def price_list(runs: Sweep, means: Means, *, minutes: bool = False) -> list[dict[str, Any]]:
+    """Each arm's size, cost and accuracy, the cheapest first. Its processor time is optional."""
     rows = []
     for arm, own in sorted(runs.items(), key=lambda item: item[1][0].job.flops):
         job, record = own[0].job, own[0].record
         row: dict[str, Any] = {"model": name_of(arm), "weights": record.parameters, "TFLOP": job.flops / 1e12}
-        row |= {"patches": job.task.patches} if patches and isinstance(job.task, VitTask) else {}
         row |= {"minutes": record.cpu_seconds / 60} if minutes else {}
         rows.append(row | {"seeds": len(own), "accuracy": means[arm]})
     return rows
@@ -157,7 +219,7 @@ def attention_views(run: Run, pixels: Tensor) -> tuple[go.Figure, go.Figure]:
     reach = go.Figure(go.Scatter(x=blocks, y=distance.flatten(), mode="markers", marker={"size": 9, "opacity": 0.7}))
     reach.update_layout(xaxis={"title": "block", "dtick": 1}, yaxis_title="attention distance (pixels)", height=320)
     even = attention.attention_distance(torch.ones_like(weights[:1, :1, :1]), task.stride).item()
-    reach.add_hline(even, line={"dash": "dot", "color": figures.NEUTRAL}, opacity=1).update_yaxes(rangemode="tozero")
+    reach.add_hline(even, line={"dash": "dot", "color": NEUTRAL}, opacity=1).update_yaxes(rangemode="tozero")
     return figures.image_grid(rows, rows=["image", "rollout", "product"]), reach
 
 

@@ -33,6 +33,7 @@ class Settings(ChapterSettings):
     chapter: ClassVar[str] = "vit-sweep"
     presets: ClassVar[Mapping[Profile, Mapping[str, Any]]] = {
         "smoke": {
+            "seeds": 1,
             "widths": (32, 48),
             "strides": (7, 4),
             "epochs": 9,
@@ -52,7 +53,8 @@ class Settings(ChapterSettings):
             "plateau_steps": 120,
         },
         "published": {**_FULL, **_LATER, **_OPEN_QUESTIONS, **_PUBLISHED, **_REPLICATION, "train_images": 48_000},
-        "original": {**_FULL, **_LATER, **_OPEN_QUESTIONS, "train_images": 50_000, "epochs": 50, "recipe": "source"},
+        "original": {**_FULL, **_LATER, **_OPEN_QUESTIONS, "train_images": 50_000, "epochs": 50, "recipe": "source"}
+        | {"seeds": 1},
     }
 
     widths: tuple[Width, ...] = Field(
@@ -65,11 +67,11 @@ class Settings(ChapterSettings):
     epochs: int = Field(1, ge=1, description="Passes over the training images, in the sweep.")
     train_images: int = Field(16_000, ge=100, description="The most images to train on.")
     test_images: int = Field(2000, ge=20, description="The most test images to score on.")
-    seeds: int = Field(1, ge=1, description="Repeats of each cheap run. An interval needs at least 2.")
+    seeds: int = Field(2, ge=1, description="Repeats of each cheap run. An interval needs at least 2.")
     study_seeds: int | None = Field(
         None, ge=1, description="Repeats of each cheap run after the sweep. If unset, as many as seeds."
     )
-    repeat_tflop: float = Field(5, ge=0, description="The most expensive run that counts as cheap, and is repeated.")
+    repeat_tflop: float = Field(0.35, ge=0, description="The most expensive run that counts as cheap, and is repeated.")
     leave_out: tuple[Annotated[str, Field(pattern=r"^\d+x\d+$")], ...] = Field(
         (), description="Cells not to train, as patches by width: 225x256."
     )
