@@ -110,10 +110,12 @@ def by_budget(runs: Sweep, kinds: Mapping[Any, str]) -> go.Figure:
     )
     ends, views = np.array([table.cost.min(), table.cost.max()]), {}
     heights = [table.test.min() - 0.03, table.test.max() + 0.07]
-    for budget in np.geomspace(*(1.01 * ends), 14):
+    rising = table.sort_values("cost")
+    # The slider stops wherever the choice changes, and at the largest cost.
+    for budget in sorted({*rising.cost[rising.validation == rising.validation.cummax()], ends[1]}):
         best, figure = table.loc[table.validation[table.cost <= budget].idxmax()], go.Figure()
         for (kind, rows), colour, symbol in zip(table.groupby("kind", sort=False), PALETTE, SYMBOLS, strict=False):
-            opacity = np.where(rows.cost <= budget, 1, 0.25).tolist()
+            opacity = np.where(rows.cost <= budget, 1, 0.45).tolist()
             marker = {"color": colour, "symbol": symbol, "size": 9, "opacity": opacity}
             hover = {"text": rows["name"], "hovertemplate": "%{text}<br>%{y:.1%} for %{x:.3g} TFLOP<extra></extra>"}
             figure.add_scatter(x=rows.cost, y=rows.test, name=kind, mode="markers", marker=marker, **hover)
