@@ -47,7 +47,7 @@ def measured(world):
         "ablated": models(ablated),
         "themed": models({"same theme": flags(0.8, 0.05, 0.25), "to names": to_names}),
         "jobs": models(jobs | {"small/first": flags(1, 0, 0.03, count=17)}),
-        "of_b": {f"AdamW, seed {n}": {"spread": spread, "diagonal": diagonal + n / 1000} for n in (4, 5)},
+        "of_b": models({"spread": spread, "diagonal": diagonal}),
         "QUESTIONS": dict.fromkeys(asks, (np.arange(TOKENS) % 2, np.full(TOKENS, True))),
         "themes": themes,
         "no_mnist": None,

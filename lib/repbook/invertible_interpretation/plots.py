@@ -37,9 +37,9 @@ TITLES = {
 _READERS = dict.fromkeys(["accuracy", "linear"], "by a linear probe")
 _READERS |= dict.fromkeys(["network_accuracy", "nonlinear"], "by a small network")
 _COLUMNS = {
-    "digit_transferred": ("digit swap: new digit", ".0%"),
+    "digit_transferred": ("digit swap: new digit", ".1%"),
     "colour_drift": ("digit swap: colour moved (°)", ".1f"),
-    "digit_kept": ("colour swap: digit kept", ".0%"),
+    "digit_kept": ("colour swap: digit kept", ".1%"),
     "colour_angle": ("colour swap: error (°)", ".1f"),
     "clear": ("clear midpoints", ".0%"),
     "overlap": ("overlap of the concepts", ".3f"),

@@ -45,6 +45,7 @@ EDITS = {
     "attention/leading": "attention's output: leading two",
     "attention/random": "attention's output: random two",
     "attention/other_tokens": "attention's output: other tokens' two",
+    "attention/unembedding": "attention's output: U's direction",
     "head/predicted": "predicted head silenced",
     "head/other": "worst other head silenced",
 }
@@ -157,10 +158,13 @@ def map_of(
     places = project(points, dimensions=dimensions, seed=seed)
     options = _sized(np.linalg.norm(points, axis=1), labels) if sized else {"sizes": 4 if dimensions == 2 else 2.5}
     figure = _word_map(places, squared_distances(points), labels.tokens, labels.classes, _colours(labels), **options)
-    for row in (row for row in marked if row is not None):
+    rows = sorted((row for row in marked if row is not None), key=lambda row: places[row, 0])
+    for number, row in enumerate(rows):
         x, y = places[row].tolist()
+        angle = np.pi * (1 - number / max(len(rows) - 1, 1))  # Labels fan out, so that neighbours' do not meet.
+        offset = {"ax": round(45 * np.cos(angle)), "ay": round(-15 - 35 * np.sin(angle))}
         text = f"<b>{figures.plain(labels.tokens[row])}</b>"
-        figure.add_annotation(x=x, y=y, text=text, ax=24, ay=-22, bgcolor="rgba(128,128,128,.25)")
+        figure.add_annotation(x=x, y=y, text=text, bgcolor="rgba(128,128,128,.25)", **offset)
     return figure
 
 
@@ -201,7 +205,7 @@ def _word_map(
     """A map whose marks carry their nearest neighbours in the full space, for the hover and the site's search box."""
     places = places.astype(float).round(2)
     figure = figures.class_map(places, groups, axes="UMAP", colours=colours, hover=names.tolist(), **options)
-    near = np.array([figures.plain(" ".join(own)) for own in names[nearest(distances, 5).indices]])
+    near = np.array([figures.plain(", ".join(own)) for own in names[nearest(distances, 5).indices]])
     for trace, group in zip(figure.data, (group for group in colours if group in groups), strict=True):
         template = trace.hovertemplate.replace("<extra>", "<br>nearest: %{customdata}<extra>")
         trace.update(customdata=near[groups == group].tolist(), hovertemplate=template)

@@ -26,7 +26,7 @@ def sketchpad(
 ) -> str:
     """HTML that needs nothing outside itself. Each eigenvector is kept as bytes, with its scale in its eigenvalue."""
     kept = vectors[..., :MOST_KEPT].mT
-    steps = kept.abs().amax(dim=-1, keepdim=True) / 127
+    steps = kept.take_along_dim(kept.abs().argmax(dim=-1, keepdim=True), dim=-1) / 127  # Signs as in the figures.
     content = {
         "values": (values[:, :MOST_KEPT] * steps[..., 0] ** 2).tolist(),
         "vectors": _text((kept / steps).round().numpy().astype(np.int8)),
