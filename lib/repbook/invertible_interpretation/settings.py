@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from repbook.data.entries import DINOV2
 from repbook.settings import ChapterSettings, ExistingFile, Profile
 
-_FULL = {"seeds": 5, "study_seeds": 3, "train_images": 57_000, "other_sigmas": (0.5, 0.9, 0.995)}
+_FULL = {"seeds": 5, "study_seeds": 5, "train_images": 57_000, "other_sigmas": (0.5, 0.9, 0.995)}
 _FULL |= {"shortcut_images": 1000}
 
 
