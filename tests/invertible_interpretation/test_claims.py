@@ -24,7 +24,7 @@ def measured(world):
     high, low, middle = (0.95, 0.2, 0.5), (0.02, 0.9, 0.5), (0.5, 0.5, 0.5)
     flow = {"digit_transferred": (0.9, 0.2, 0.3), "digit_kept": high, "colour_angle": (1, 30, 30)}
     linear = {"digit_transferred": (0.5, 0.5, 0.3)}
-    swaps = {"T": flow, "the paper's form": flow, "linear T": linear, "mean shift": linear}
+    swaps = {"T": flow, "the paper's form": flow, "linear T": linear, "stretched shift": linear}
     distances = {"distance/through T": low, "distance/gaussian": middle, "distance/prior": middle}
     repairs = dict.fromkeys(["flow/accuracy", "flow/network_accuracy", "leace/nonlinear"], high)
     repairs |= dict.fromkeys(["leace/accuracy", "leace/network_accuracy", "flow/nonlinear"], middle)

@@ -41,7 +41,7 @@ def test_pairs_that_differ_in_one_concept_find_it_too():
         ({}, "at least one concept"),
         ({"a": (torch.ones(3, 8), torch.ones(4, 8))}, "one shape"),
         ({"a": (torch.ones(30, 8), torch.ones(30, 8))}, "never varies"),
-        ({"a": (torch.eye(8), torch.eye(8))}, "at least 10"),
+        ({"a": (torch.eye(8), torch.eye(8))}, "at least 25"),
         ({"a": (torch.eye(8), torch.eye(8) / 0)}, "NaN"),
     ],
 )
@@ -63,6 +63,23 @@ def test_with_few_pairs_the_linear_map_is_kept_and_unseen_pairs_come_closer():
     new_a, new_b = (erased(found, a[:60], side[60:]) for side in (a, b))
     assert (new_a - new_b).norm(dim=1).mean() < 0.4 * (a - b).norm(dim=1).mean()
     assert (new_a - a[60:]).var(dim=0).sum() < 0.1 * a.var(dim=0).sum()  # The content is still there.
+
+
+def test_a_faint_shortcut_with_many_values_is_taken_out_whole():
+    content, marks = torch.randn(1000, 64), 0.2 * torch.randn(10, 64)
+    a, b = content + marks[torch.randint(10, (2, 1000))]
+    found = interpret({"cast": (a, b)}, differing="cast", blocks=0)
+    assert found.sizes["cast"] in (8, 9)
+    assert (erased(found, a, a) - erased(found, a, b)).square().sum() < 0.05 * (a - b).square().sum()
+
+
+@pytest.mark.parametrize(
+    ("moved", "differing", "message"), [(1, ["cast"], "row i"), (1, [], "row i"), (0, [], "add differing")]
+)
+def test_pairs_that_are_out_of_step_or_of_the_other_kind_are_refused(moved, differing, message):
+    a = torch.randn(500, 32)
+    with pytest.raises(UserError, match=message):
+        interpret({"cast": (a, (a + torch.randn(32)).roll(moved, dims=0))}, differing=differing, blocks=0)
 
 
 def test_a_flow_is_kept_where_the_concept_is_bent():

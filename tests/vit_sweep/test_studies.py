@@ -121,9 +121,9 @@ def test_the_ablation_s_steps_cost_the_same_see_no_test_image_and_each_change_so
 
 def test_runs_on_an_equal_budget_cost_what_their_counterparts_do(published):
     for width in (16, 32, 64):
-        cut_short, whole = published[f"225 cut short, {width}"][0], published[f"64, {width}"][0]
+        cut_short, whole = published[f"225 patches, cut short, {width}"][0], published[f"64, {width}"][0]
         assert cut_short.flops == pytest.approx(whole.flops, rel=0.01)
-    assert published["64 for longer, 32"][0].flops == pytest.approx(published["225, 32"][0].flops, rel=0.01)
+    assert published["64 patches, for longer, 32"][0].flops == pytest.approx(published["225, 32"][0].flops, rel=0.01)
 
 
 def test_cells_can_be_left_out_and_cheap_ones_are_repeated():

@@ -17,7 +17,7 @@ from repbook.messages.errors import UserError
 from repbook.training import Batch, Job, Recipe, Splits, Task, sweep
 
 BATCH_ROWS = 256
-FEWEST_PAIRS = 10
+FEWEST_PAIRS = 25
 LINEAR = "linear"
 
 
@@ -78,6 +78,10 @@ def interpret(
     components = min(components, z.shape[1])
     mean, matrix, sizes = linear_map(fitted, held_out, factor_sizes(fitted, differing, components), differing)
     sizes[RESIDUAL] = z.shape[1] - sum(sizes.values())
+    for name, pair in held_out.items():
+        part = _rows({name: pair}, sizes, differing)
+        a, b = ((part[side] - mean) @ matrix for side in "ab")
+        _check_pairing(name, a, b, part["shared"][0], name in differing)
     train, validation = (_rows(part, sizes, differing) for part in (fitted, held_out))
     # Each coordinate gets the scale at which its share of the loss is least.
     a, b = ((train[side] - mean) @ matrix for side in "ab")
@@ -117,6 +121,21 @@ def interpret(
             )
         table.loc["no edit", f"distance without {name}"] = before
     return replace(candidates[kept], scores=table.assign(kept=table.index == kept))
+
+
+def _check_pairing(name: str, a: Vectors, b: Vectors, shared: Tensor, differs: bool) -> None:
+    """Held-out pairs, after the linear map, must agree where they should, and not everywhere."""
+    closer = (a - b.roll(1, dims=0))[:, shared].norm(dim=1) - (a - b)[:, shared].norm(dim=1)
+    if not closer.mean() > 2.5 * closer.std() / len(closer) ** 0.5:
+        raise UserError(
+            f"Held-out pairs of '{name}' are no more alike than rows taken at random. Check that row i of one array "
+            "belongs with row i of the other, or give more pairs."
+        )
+    if not differs and 2 * (a * b)[:, ~shared].sum() > (a * a + b * b)[:, ~shared].sum() / 2:
+        raise UserError(
+            f"The pairs of '{name}' agree in nearly everything, and not in one concept. If they differ in that "
+            f"concept alone, add differing=['{name}']."
+        )
 
 
 def _job(task: FactorTask, train: Batch, steps: int, seed: int) -> Job:

@@ -18,8 +18,9 @@ def linear_map(
     """A mean, a matrix whose columns give each concept's factor in turn and then the rest, and the factors' sizes.
 
     The layer is whitened, with Ledoit and Wolf's shrinkage so that a few pairs suffice. Each concept then takes the
-    directions that its pairs share most, or in which they differ most. In the second case it takes only those along
-    which held-out pairs correlate by less than a half, since the others hold more of the content than of the concept.
+    directions that its pairs share most, or in which they differ most. In the second case it takes no more than it
+    needs: those that hold 95% of the held-out pairs' differences. If the differences are spread too widely for
+    that, it takes those along which held-out pairs correlate by less than a half, as the others hold mostly content.
     """
     z = torch.cat([side for pair in pairs.values() for side in pair]).double()
     spread, mean = torch.std_mean(z, dim=0)
@@ -31,9 +32,11 @@ def linear_map(
         scatter = (a - b).T @ (a - b) if name in differing else a.T @ b + b.T @ a
         rest, sizes[name] = rest @ torch.linalg.eigh(scatter).eigenvectors.flip(1), most[name]
         if name in differing:
-            a, b = ((side - mean) @ rest[:, : most[name]] for side in held_out[name])
-            apart = 2 * (a * b).sum(dim=0) / (a * a + b * b).sum(dim=0) < 0.5
-            sizes[name] = max(1, int(apart.cumprod(dim=0).sum()))
+            a, b = ((side - mean) @ rest for side in held_out[name])
+            differences = (a - b).square().sum(dim=0)
+            apart = int((differences > (a * a + b * b).sum(dim=0) / 2).cumprod(dim=0).sum())
+            enough = 1 + int((differences.cumsum(dim=0) < 0.95 * differences.sum()).sum())
+            sizes[name] = min(most[name], max(1, apart, enough * (enough <= most[name])))
         columns.append(rest[:, : sizes[name]])
         rest = rest[:, sizes[name] :]
     return mean.float(), torch.cat([*columns, rest], dim=1).float(), sizes

@@ -30,6 +30,7 @@ TITLES = {
     "linear_flow": "linear T",
     "mean_shift": "mean shift",
     "leace": "LEACE",
+    "colour_alone": "linear T's colour factor alone",
     "ceiling": "ceiling: no shortcut",
     "mean_difference": "mean differences",
     "train_on_pairs": "training on the pairs",
@@ -38,6 +39,7 @@ _READERS = dict.fromkeys(["accuracy", "linear"], "by a linear probe")
 _READERS |= dict.fromkeys(["network_accuracy", "nonlinear"], "by a small network")
 _COLUMNS = {
     "digit_transferred": ("digit swap: new digit", ".1%"),
+    "style_kept": ("digit swap: style kept", ".2f"),
     "colour_drift": ("digit swap: colour moved (°)", ".1f"),
     "digit_kept": ("colour swap: digit kept", ".1%"),
     "colour_angle": ("colour swap: error (°)", ".1f"),
@@ -52,7 +54,9 @@ def summary(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """A row for each arm, from its table [seed, measure]."""
 
     def cell(name: str, values: Any) -> str:
-        limits = (-np.inf, np.inf) if name == "moved" else (0, 1 if "%" in _COLUMNS[name][1] else np.inf)
+        limits = (
+            (-np.inf, np.inf) if name in ("moved", "style_kept") else (0, 1 if "%" in _COLUMNS[name][1] else np.inf)
+        )
         return format(over_seeds(values, limits=limits), _COLUMNS[name][1])
 
     return pd.DataFrame(
@@ -89,7 +93,8 @@ def untangling(points: Mapping[str, Tensor], shared: Tensor) -> go.Figure:
         figure.add_scatter(x=x, y=y, mode="lines", line={"color": PALETTE[2], "width": 2}, hoverinfo="skip")
         figure.update_xaxes(title="first coordinate: the factor F", range=[-3.2, 3.2], constrain="domain")
         figure.update_yaxes(title="second coordinate", range=[-3.2, 3.2], constrain="domain", scaleanchor="x")
-        views[step] = figure.update_layout(showlegend=False)
+        aligned = torch.corrcoef(torch.stack([pairs[..., 0].flatten(), shared.flatten()]))[0, 1].abs()
+        views[f"{step}, r = {aligned:.2f}"] = figure.update_layout(showlegend=False)
     return figures.slider({"": views}, "")
 
 

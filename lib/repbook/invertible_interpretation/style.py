@@ -43,6 +43,11 @@ def traits(ink: Ink) -> Float[Tensor, "n 2"]:
     return torch.stack([stroke_width(ink).clamp_min(1e-3).log(), slant(ink)], dim=1)
 
 
+def kept_traits(before: Ink, after: Ink) -> float:
+    """How far edited images keep their traits: the correlation over images, averaged over the two."""
+    return float(torch.corrcoef(torch.cat([traits(before), traits(after)], dim=1).T).diagonal(2).mean())
+
+
 @dataclass(frozen=True, eq=False)
 class Style:
     """The `difference` in each trait from the first sketch to the second, and the `usual` traits of a digit."""
