@@ -23,6 +23,8 @@ def _names(statement):
     if not isinstance(statement, ast.FunctionDef | ast.ClassDef):
         items = (node for node in ast.walk(statement) if isinstance(node, ast.Subscript))
         written |= {ast.unparse(item.value) for item in items if isinstance(item.ctx, ast.Store)}
+        methods = (node for node in ast.walk(statement) if isinstance(node, ast.Attribute))
+        written |= {ast.unparse(method.value).partition("[")[0] for method in methods if method.attr == "append"}
     loops = (node.target for node in ast.walk(statement) if isinstance(node, ast.For))
     counters = {node.id for target in loops for node in ast.walk(target) if isinstance(node, ast.Name)}
     return (read | written if isinstance(statement, ast.AugAssign) else read) - counters, written - counters
@@ -63,7 +65,7 @@ def runs_of(name, obtain=sweeps._obtain_all, **options):
         return found
 
     with mock.patch.object(sweeps, "_obtain_all", recorded):
-        run_page(name, using=["sweep"], **options)
+        run_page(name, using=["sweep", "trained"], **options)
     return runs
 
 

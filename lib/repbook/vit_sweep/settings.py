@@ -17,7 +17,7 @@ SOURCE_ACCURACIES = {
     for width, percent in zip(SOURCE_WIDTHS, row, strict=True)
 }
 
-_FULL = {"widths": SOURCE_WIDTHS, "depth": 6, "test_images": 10_000}
+_FULL = {"study_seeds": None, "widths": SOURCE_WIDTHS, "depth": 6, "test_images": 10_000}
 _PUBLISHED = {"epochs": 3, "seeds": 3, "repeat_tflop": 15, "longer_widths": (32,)}
 _REPLICATION = {"source_cells": ("64x16", "225x16"), "source_seeds": 3}
 _STUDIES = {"study_width": 64, "study_steps": 1500, "ablation_tflop": 2, "best_width": 128, "best_steps": 4500}
@@ -34,6 +34,7 @@ class Settings(ChapterSettings):
     presets: ClassVar[Mapping[Profile, Mapping[str, Any]]] = {
         "smoke": {
             "seeds": 1,
+            "study_seeds": None,
             "widths": (32, 48),
             "strides": (7, 4),
             "epochs": 9,
@@ -69,7 +70,7 @@ class Settings(ChapterSettings):
     test_images: int = Field(2000, ge=20, description="The most test images to score on.")
     seeds: int = Field(2, ge=1, description="Repeats of each cheap run. An interval needs at least 2.")
     study_seeds: int | None = Field(
-        None, ge=1, description="Repeats of each cheap run after the sweep. If unset, as many as seeds."
+        4, ge=1, description="Repeats of each cheap run after the sweep. If unset, as many as seeds."
     )
     repeat_tflop: float = Field(0.35, ge=0, description="The most expensive run that counts as cheap, and is repeated.")
     leave_out: tuple[Annotated[str, Field(pattern=r"^\d+x\d+$")], ...] = Field(
