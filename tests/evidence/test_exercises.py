@@ -37,7 +37,7 @@ def test_every_published_stub_is_unsolved_and_is_followed_by_a_solution_that_pas
     stubs = [at for at, cell in enumerate(cells) if "exercise" in notebooks.tags(cell)]
     assert stubs
     for at in stubs:
-        unsolved, solved = (cell.outputs[-1].data["text/plain"] for cell in cells[at : at + 2])
+        unsolved, solved = (cell.outputs[0].data["text/plain"] for cell in cells[at : at + 2])
         assert (
             unsolved.startswith("Not solved") and solved == "Correct." and "solution" in notebooks.tags(cells[at + 1])
         )

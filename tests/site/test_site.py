@@ -132,7 +132,7 @@ def test_a_word_is_found_with_its_neighbours_on_every_map_and_after_scrolling_aw
     assert (
         len(boxes) == page.locator(".repbook-plot[aria-label*='UMAP'], .repbook-plot[aria-label*='map of UB']").count()
     )
-    for row, box in [*zip(rows, boxes, strict=True), (rows[1], boxes[1])]:
+    for row, box in [*zip(rows, boxes, strict=True), (rows[0], boxes[0])]:
         drawn(page, box)
         row.locator("input").fill("Because")
         row.get_by_text("Nearest in the full space").wait_for()
