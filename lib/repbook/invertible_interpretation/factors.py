@@ -15,8 +15,12 @@ RESIDUAL = "residual"
 def pair_loss(first: Mapped, second: Mapped, shared: Bool[Tensor, "*n latent"], sigma: float) -> Float[Tensor, " n"]:
     """-log p(zᵃ, zᵇ), but for a constant, from (T(z), log|T′(z)|) of two things that agree where `shared` is true."""
     (a, log_det_a), (b, log_det_b) = first, second
-    surprise = torch.where(shared, (b - sigma * a).square() / (1 - sigma**2), b.square())
-    return (a.square() + surprise).sum(dim=1) / 2 - log_det_a - log_det_b
+    return pair_squares(a, b, shared, sigma).sum(dim=1) / 2 - log_det_a - log_det_b
+
+
+def pair_squares(a: Vectors, b: Vectors, shared: Bool[Tensor, "*n latent"], sigma: float) -> Vectors:
+    """Twice each coordinate's part of the pair loss, without the Jacobians."""
+    return a.square() + torch.where(shared, (b - sigma * a).square() / (1 - sigma**2), b.square())
 
 
 def shared_variance(a: Vectors, b: Vectors) -> float:

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from repbook.invertible_interpretation.factors import RESIDUAL, factor_sizes, pair_loss, slices
+from repbook.invertible_interpretation.factors import RESIDUAL, factor_sizes, pair_loss, pair_squares, slices
 from repbook.invertible_interpretation.flow import Flow, Vectors
 from repbook.invertible_interpretation.interpretation import Interpretation
 from repbook.invertible_interpretation.linear import Pairs, Translation, linear_map
@@ -85,8 +85,7 @@ def interpret(
     train, validation = (_rows(part, sizes, differing) for part in (fitted, held_out))
     # Each coordinate gets the scale at which its share of the loss is least.
     a, b = ((train[side] - mean) @ matrix for side in "ab")
-    squares = a.square() + torch.where(train["shared"], (b - sigma * a).square() / (1 - sigma**2), b.square())
-    scale = (2 / squares.mean(dim=0).clamp(min=1)).sqrt()
+    scale = (2 / pair_squares(a, b, train["shared"], sigma).mean(dim=0).clamp(min=1)).sqrt()
     matrix, a, b = matrix * scale, a * scale, b * scale
 
     def scores_of(candidate: Interpretation) -> dict[str, float]:
