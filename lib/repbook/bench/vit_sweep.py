@@ -9,33 +9,32 @@ from torchvision import transforms
 
 from repbook.bench.timing import Benchmark, Work
 from repbook.bench.training import baseline_steps, compiled_steps, noise_images, training_steps, without_kernel
+from repbook.edition.models import page_models
 from repbook.layers import kernel
 from repbook.training import Execution, Job, Recipe, Splits
 from repbook.training.stepping import Stepper
-from repbook.vit_sweep.model import HEADS
 from repbook.vit_sweep.settings import SOURCE_BATCH, SOURCE_STRIDES, SOURCE_WIDTHS
-from repbook.vit_sweep.task import VitTask
-from repbook.vit_sweep.tokenisers import PATCH, Images, grid_side
 
+HEADS, PATCH = 8, 4
 COMPILED_CELLS = (64, 16), (64, 256), (225, 64)
 """Patches and width of the cells whose baseline is compiled too. Compiling one takes about a minute."""
 
 
 class BaselineViT(nn.Module):
-    """The same function as `VisionTransformer`, from `nn.TransformerEncoderLayer`."""
+    """The same function as the page's `ViT`, from `nn.TransformerEncoderLayer`."""
 
     def __init__(self, width: int, stride: int, depth: int = 6) -> None:
         super().__init__()
         self.embed = nn.Conv2d(3, width, PATCH, stride)
         self.class_token = nn.Parameter(torch.zeros(width))
-        self.positions = nn.Parameter(0.02 * torch.randn(grid_side(stride) ** 2 + 1, width))
+        self.positions = nn.Parameter(0.02 * torch.randn(_patches(stride) + 1, width))
         options = {"dropout": 0.0, "activation": "gelu", "batch_first": True, "norm_first": True}
         self.blocks = nn.Sequential(
             *(nn.TransformerEncoderLayer(width, HEADS, 2 * width, **options) for _ in range(depth))  # type: ignore[arg-type]
         )
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 10))
 
-    def forward(self, images: Images) -> Float[Tensor, "image label"]:
+    def forward(self, images: Float[Tensor, "image 3 32 32"]) -> Float[Tensor, "image label"]:
         patches = self.embed(images).flatten(2).mT
         tokens = torch.cat([self.class_token.expand(len(images), 1, -1), patches], dim=1) + self.positions
         return self.head(self.blocks(tokens)[:, 0])
@@ -46,24 +45,29 @@ def benchmarks(device: torch.device, small: bool) -> Iterator[Benchmark]:
     data = Splits(noise_images(640, 3, 32))
     for stride in SOURCE_STRIDES[: 1 if small else None]:
         for width in SOURCE_WIDTHS[: 1 if small else None]:
-            yield _cell(VitTask(width, stride), data, device, small)
+            yield _cell(width, stride, data, device, small)
 
 
-def _cell(task: VitTask, data: Splits, device: torch.device, small: bool) -> Benchmark:
+def _patches(stride: int) -> int:
+    return ((32 - PATCH) // stride + 1) ** 2
+
+
+def _cell(width: int, stride: int, data: Splits, device: torch.device, small: bool) -> Benchmark:
     """At the source's batch size, under AdamW, with flips and without dropout."""
-    steps = 1 if small else max(1, 128 * 64 // (task.width * task.patches))
+    task, patches = page_models("vit-sweep").ViTTask(width, stride, depth=6), _patches(stride)
+    steps = 1 if small else max(1, 128 * 64 // (width * patches))
     job = Job(task, Recipe(1, SOURCE_BATCH, 1e-4), data)
     stages = transforms.RandomHorizontalFlip(), transforms.ToTensor(), transforms.Normalize(120 / 255, 64 / 255)
     usual = data.train, transforms.Compose(stages), SOURCE_BATCH, device, steps
-    baselines = {"nn.TransformerEncoderLayer": baseline_steps(BaselineViT(task.width, task.stride), *usual)}
-    in_float32, size = _in_float32(job, device, steps), task.width // HEADS
+    baselines = {"nn.TransformerEncoderLayer": baseline_steps(BaselineViT(width, stride), *usual)}
+    in_float32, size = _in_float32(job, device, steps), width // HEADS
     if device.type == "cpu" and size in kernel.HEAD_SIZES:
         baselines["ours without the kernel"] = without_kernel(training_steps(job, device, steps))
     baselines |= in_float32
     compiled = {}
-    if (task.patches, task.width) in COMPILED_CELLS:
-        compiled["nn.TransformerEncoderLayer, compiled"] = compiled_steps(BaselineViT(task.width, task.stride), *usual)
-    name, ours = f"{task.patches} patches, width {task.width}", training_steps(job, device, steps)
+    if (patches, width) in COMPILED_CELLS:
+        compiled["nn.TransformerEncoderLayer, compiled"] = compiled_steps(BaselineViT(width, stride), *usual)
+    name, ours = f"{patches} patches, width {width}", training_steps(job, device, steps)
     return Benchmark(name, "images", steps * SOURCE_BATCH, ours, baselines, task.flops(), compiled)
 
 

@@ -16,7 +16,6 @@ from repbook.pretrained.precision import accelerate, pick_precision
 from repbook.training import Classify, Execution, Job, Recipe, Splits, Task, evaluate
 from repbook.training.loop import fit
 from repbook.training.stepping import Stepper
-from repbook.vit_sweep.task import VitTask
 from repbook.weight_clustering import Settings, corpus
 
 Check = Callable[[torch.device], tuple[bool, str]]
@@ -88,16 +87,20 @@ def _language_job() -> Job:
     return Job(task, RECIPE, corpus.in_windows(text, settings.context))
 
 
-def _on_images(task: Task, name: str) -> Check:
-    return partial(trains_alike, partial(_image_job, task, name))
+def _vit_job() -> Job:
+    return _image_job(page_models("vit-sweep").ViTTask(16, 4, depth=2, flips=False), "cifar10")
+
+
+def _hybrid_job() -> Job:
+    return _image_job(page_models("vit-sweep").CNNTask((4, 8, 16, 16), (1, 2, 4), depth=1, shift=2), "cifar10")
 
 
 CHECKS: dict[str, Check] = {
     "class-token, one attention layer": partial(trains_alike, _readout_job),
     "invertible-interpretation, autoencoder": partial(trains_alike, _autoencoder_job),
     "invertible-interpretation, T": partial(trains_alike, _flow_job),
-    "vit-sweep, patches": _on_images(VitTask(16, 4, depth=2, dropout=0.1, flips=False), "cifar10"),
-    "vit-sweep, convolutional stem": _on_images(VitTask(16, 4, depth=1, stem=True, pooling=True, shift=2), "cifar10"),
+    "vit-sweep, patches": partial(trains_alike, _vit_job),
+    "vit-sweep, convolutional stem": partial(trains_alike, _hybrid_job),
     "layer-embeddings, a tiny BERT": embeds_alike,
     "weight-clustering, bilinear transformer": partial(trains_alike, _language_job),
 }

@@ -1,7 +1,8 @@
 """The figures of chapter 3."""
 
 from collections.abc import Callable, Iterable, Mapping
-from itertools import pairwise
+from itertools import cycle, pairwise
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,10 @@ from repbook.evidence import Estimate
 from repbook.figures import NEUTRAL, PALETTE, Box
 from repbook.figures.charts import SYMBOLS
 from repbook.training import Run, Sweep
-from repbook.vit_sweep import attention
+from repbook.vit_sweep.attention import rollout
 from repbook.vit_sweep.settings import SOURCE_ACCURACIES
-from repbook.vit_sweep.task import VitTask
-from repbook.vit_sweep.tokenisers import PATCH, SIDE, cut_patches, grid_side
 
+SIDE, PATCH = 32, 4
 Means = Mapping[Any, Estimate]
 """Each arm's accuracy. An arm is (patches, width), or (model, share of the data)."""
 
@@ -42,9 +42,8 @@ def patch_grids(pixels: Tensor) -> go.Figure:
     """One image as patches that touch, and as patches that overlap."""
     views = {}
     for stride in (4, 2):
-        side = grid_side(stride)
-        patches = cut_patches(pixels[None], stride).view(side, side, 3, PATCH, PATCH)
-        views[f"stride {stride}: {side * side} patches"] = figures.image_grid(patches)
+        patches = pixels.unfold(1, PATCH, stride).unfold(2, PATCH, stride).movedim(0, 2)
+        views[f"stride {stride}: {len(patches) ** 2} patches"] = figures.image_grid(patches)
     return figures.panels(views, height=280)
 
 
@@ -199,8 +198,9 @@ def price_list(runs: Sweep, means: Means, *, minutes: bool = False) -> list[dict
 
 def position_tiles(run: Run) -> go.Figure:
     """A tile for each position, showing its similarity to every position."""
-    similarity = attention.position_similarity(run.model())
-    side = len(similarity)
+    units = F.normalize(run.model().positions[1:], dim=-1)
+    side = isqrt(len(units))
+    similarity = (units @ units.T).view(side, side, side, side)
     sheet = F.pad(similarity, (0, 1, 0, 1), value=np.nan).transpose(1, 2).reshape(side * (side + 1), -1)[:-1, :-1]
     titles = {"x_title": "patch column", "y_title": "patch row", "value_title": "cosine"}
     figure = figures.heatmap(sheet.round(decimals=2), diverging=True, square=True, **titles)  # type: ignore[arg-type]
@@ -208,21 +208,27 @@ def position_tiles(run: Run) -> go.Figure:
     return figure.update_traces(hovertemplate="cosine %{z}<extra></extra>").update_layout(xaxis=ticks, yaxis=ticks)
 
 
-def attention_views(run: Run, pixels: Tensor) -> tuple[go.Figure, go.Figure]:
-    """Rollout on the first eight images, and each head's attention distance over all of them."""
-    task = run.job.task
-    assert isinstance(task, VitTask)
-    weights, side = run.model().activations(task.inputs(pixels)).attention, grid_side(task.stride)
-    shares = F.interpolate(attention.rollout(weights[:, :8]).view(-1, 1, side, side), SIDE, mode="bilinear")
-    shares, images = shares / shares.amax(dim=(2, 3), keepdim=True), pixels[:8] / 255
+def rollouts(weights: Tensor, pixels: Tensor) -> go.Figure:
+    """Some images, the rollout of each one's attention weights, and their product."""
+    shares = rollout(weights)
+    shares = F.interpolate(shares.unflatten(1, (1, isqrt(shares.shape[1]), -1)), SIDE, mode="bilinear")
+    shares, images = shares / shares.amax(dim=(2, 3), keepdim=True), pixels / 255
     rows = torch.stack([images, shares.expand_as(images), images * shares])
-    distance = attention.attention_distance(weights, task.stride)
-    blocks = np.arange(1, len(distance) + 1).repeat(distance.shape[1])
-    reach = go.Figure(go.Scatter(x=blocks, y=distance.flatten(), mode="markers", marker={"size": 9, "opacity": 0.7}))
-    reach.update_layout(xaxis={"title": "block", "dtick": 1}, yaxis_title="attention distance (pixels)", height=320)
-    even = attention.attention_distance(torch.ones_like(weights[:1, :1, :1]), task.stride).item()
-    reach.add_hline(even, line={"dash": "dot", "color": NEUTRAL}, opacity=1).update_yaxes(rangemode="tozero")
-    return figures.image_grid(rows, rows=["image", "rollout", "product"]), reach
+    return figures.image_grid(rows, rows=["image", "rollout", "product"])
+
+
+def head_distances(distances: Mapping[str, np.ndarray], even: float) -> go.Figure:
+    """A panel for each model, with a dot for each head of each block. `even` is a head that reads everything."""
+    panels = {}
+    for (name, heads), colour in zip(distances.items(), cycle(PALETTE), strict=False):
+        blocks, figure = np.arange(1, len(heads) + 1), go.Figure()
+        dots = {"marker": {"size": 7, "opacity": 0.65, "color": colour}, "hovertemplate": "%{y:.2f}<extra></extra>"}
+        figure.add_scatter(x=blocks.repeat(heads.shape[1]), y=heads.flatten(), mode="markers", showlegend=False, **dots)
+        line = {"line": {"dash": "dot", "color": NEUTRAL}, "hoverinfo": "skip", "showlegend": False}
+        figure.add_scatter(x=[0.5, len(heads) + 0.5], y=[even] * 2, mode="lines", **line)
+        figure.update_xaxes(title="block", dtick=1 + len(heads) // 8)
+        panels[name] = figure.update_yaxes(title="distance ÷ image's side", rangemode="tozero")
+    return figures.panels(panels, height=240, share_y=True)
 
 
 def _along(

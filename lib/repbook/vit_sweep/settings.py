@@ -19,11 +19,12 @@ SOURCE_ACCURACIES = {
 
 _FULL = {"study_seeds": None, "widths": SOURCE_WIDTHS, "depth": 6, "test_images": 10_000}
 _PUBLISHED = {"epochs": 3, "seeds": 3, "repeat_tflop": 15, "longer_widths": (32,)}
-_REPLICATION = {"source_cells": ("64x16", "225x16"), "source_seeds": 3}
+_REPLICATION = {"source_cells": ("64x16", "64x32", "225x16"), "source_seeds": 3}
 _STUDIES = {"study_width": 64, "study_steps": 1500, "ablation_tflop": 2, "best_width": 128, "best_steps": 4500}
 _OPEN_QUESTIONS = {"patchings": ("8/4", "4/4", "4/2", "2/2", "4/1"), "plateau_widths": SOURCE_WIDTHS[1:]}
 _PLAIN = {"plain_width": 96, "plain_steps": 9000}
-_LATER = {**_STUDIES, **_PLAIN}
+_MODELS = "google/vit-base-patch16-224", "facebook/dinov2-small"
+_LATER = {**_STUDIES, **_PLAIN, "image_models": _MODELS}
 Width = Annotated[int, Field(ge=8, le=2048, multiple_of=8)]
 
 
@@ -72,7 +73,7 @@ class Settings(ChapterSettings):
     study_seeds: int | None = Field(
         4, ge=1, description="Repeats of each cheap run after the sweep. If unset, as many as seeds."
     )
-    repeat_tflop: float = Field(0.35, ge=0, description="The most expensive run that counts as cheap, and is repeated.")
+    repeat_tflop: float = Field(0.4, ge=0, description="The most expensive run that counts as cheap, and is repeated.")
     leave_out: tuple[Annotated[str, Field(pattern=r"^\d+x\d+$")], ...] = Field(
         (), description="Cells not to train, as patches by width: 225x256."
     )
@@ -92,6 +93,9 @@ class Settings(ChapterSettings):
     best_steps: int = Field(500, ge=2, description="Training steps for the final model.")
     plain_width: Width = Field(32, description="The width of the final model that has no convolution.")
     plain_steps: int = Field(300, ge=2, description="Training steps for the final model that has no convolution.")
+    image_models: tuple[str, ...] = Field(
+        _MODELS[1:], description="Pretrained ViTs whose attention distance is measured, by hub id or folder."
+    )
     source_cells: tuple[Annotated[str, Field(pattern=r"^(64|225)x[1-9]\d*$")], ...] = Field(
         (), description="Cells to train on the source's protocol beside our sweep, as patches by width: 64x16,225x16."
     )

@@ -3,8 +3,23 @@
 import math
 from dataclasses import replace
 
-from repbook.training import Job
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from repbook.training import Job, Task
 from repbook.training.splits import rows
+
+
+def count_flops(task: Task) -> float:
+    """The arithmetic of training on one image: what torch counts in a forward pass, and twice that backward.
+
+    The model is built without data, where torch counts attention too. Work on the weights alone is shared by a batch.
+    """
+    with torch.device("meta"):
+        model, images = task.build().eval(), torch.empty(64, 3, 32, 32)
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        model.requires_grad_(False)(images)
+    return 3 * counter.get_total_flops() / len(images)
 
 
 def for_steps(job: Job, steps: int, points: int) -> Job:
