@@ -19,20 +19,24 @@ def attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Float[Tensor, "... head query value"]:
-    """`F.scaled_dot_product_attention`, quicker on a CPU for self-attention with small heads or with dropout.
+    """`F.scaled_dot_product_attention`, quicker on a CPU with small heads, dropout, a learned bias or bfloat16.
 
-    Everything else goes to torch: a mask, queries and keys of different shapes, or another device. Dropout follows
-    torch's generator, but draws other masks from it than torch does.
+    Everything else goes to torch, as does any other device. Dropout follows torch's generator, but draws other masks
+    from it than torch does.
     """
-    plain = attn_mask is None and not is_causal and query.ndim == 4 and query.shape == key.shape == value.shape
-    if plain and 0 <= dropout_p < 1 and (kernel := _kernel(query, key, value)):
+    if not (is_causal or enable_gqa) and 0 <= dropout_p < 1 and (kernel := _kernel(query, key, value)):
+        plain = attn_mask is None and query.ndim == 4 and query.shape == key.shape == value.shape
         scale = query.shape[-1] ** -0.5 if scale is None else scale
         dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else query.dtype
-        if query.shape[-1] in kernel.HEAD_SIZES:
+        if plain and query.shape[-1] in kernel.HEAD_SIZES:
             return kernel.Attention.apply(query.float(), key.float(), value.float(), dropout_p, scale).to(dtype)
-        if dropout_p:  # With dropout, torch too writes the weights out.
+        # With a learned bias or with dropout, torch too writes the weights out.
+        if attn_mask is not None and attn_mask.requires_grad and attn_mask.isfinite().all():
+            scores = query * scale @ key.mT + attn_mask.to(dtype)
+            return dropout(scores.softmax(dim=-1), dropout_p) @ value
+        if plain and dropout_p:
             return dropout((query * scale @ key.mT).softmax(dim=-1), dropout_p) @ value
-        if dtype == torch.bfloat16:  # On a CPU, torch's own attention is slower in bfloat16 than in float32.
+        if attn_mask is None and not dropout_p and dtype == torch.bfloat16:  # On a CPU, torch's is quicker in float32.
             with torch.autocast("cpu", enabled=False):
                 return F.scaled_dot_product_attention(query.float(), key.float(), value.float(), scale=scale).to(dtype)
     return F.scaled_dot_product_attention(

@@ -27,6 +27,7 @@ class Record(BaseModel):
         library: A hash of the code of repbook's behind the run. Empty if it was not recorded.
         precision: The arithmetic of the forward pass, "float32" or "bfloat16". Empty if it was not recorded.
         micro_batch: The most examples in one forward pass, if there was a limit.
+        carried_from: If the run was trained with an earlier form of its model, shown to be equivalent, that run's key.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -50,6 +51,7 @@ class Record(BaseModel):
     library: str = ""
     precision: str = ""
     micro_batch: int | None = None
+    carried_from: str = ""
 
     def encode(self) -> bytes:
         """JSON with one field to a line."""
