@@ -7,7 +7,8 @@ from pages import page_functions
 from transformers import GPT2LMHeadModel
 
 from repbook.data.treebank import Sentence
-from repbook.layer_embeddings import commonest_tags, is_decoder, word_tokens
+from repbook.edition.models import page_models
+from repbook.layer_embeddings import commonest_tags, is_decoder, pool_texts, word_tokens
 from repbook.pretrained import Encoder, embed, tiny_model
 
 WORDS = ["the", "quokka", "\u200b", "ran"]
@@ -57,3 +58,12 @@ def test_one_long_pass_gives_every_shorter_padding(page, architecture):
 def test_the_commonest_tag_is_the_word_s_own_or_else_the_commonest_of_all():
     words, tags = np.array(["a", "a", "a", "b", "c"]), np.array(["X", "X", "Y", "Y", "Y"])
     assert commonest_tags(words, tags, np.array(["a", "new"])).tolist() == ["X", "Y"]
+
+
+@pytest.mark.parametrize("architecture", ["bert", "gpt2"])
+@pytest.mark.parametrize("name", ["mean", "first", "source"])
+def test_the_page_s_poolings_give_what_embed_gives(architecture, name):
+    model, texts = tiny_model(architecture, layers=2), [*TEXTS, "a"]
+    found = pool_texts(Encoder(model, 40, device="cpu"), texts, page_models("layer-embeddings").POOLINGS, name)
+    pooling = "last" if (architecture, name) == ("gpt2", "first") else name
+    np.testing.assert_allclose(found.layers, embed(texts, model, pooling, max_length=40, device="cpu"), atol=1e-5)

@@ -79,10 +79,23 @@ def test_masks_mean_what_torch_s_mean(options):
 
 
 @pytest.mark.parametrize("size", [4, 24])
+@pytest.mark.parametrize("blind", [False, True])
+def test_a_learned_bias_gets_torch_s_gradient(size, blind):
+    qkv, upstream = random_heads(9, size)
+    bias = torch.randn(3, 9, 9)
+    bias[0, 2] = -torch.inf if blind else 0  # A query that may read nothing.
+    outputs = [function(*qkv, bias.requires_grad_()) for function in (attention, F.scaled_dot_product_attention)]
+    results = [(out, *torch.autograd.grad(out, (qkv, bias), upstream)) for out in outputs]
+    torch.testing.assert_close(*results, atol=2e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("queries", [1, 9])
+@pytest.mark.parametrize("size", [4, 24])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
 @pytest.mark.parametrize("autocast", [False, True])
-def test_the_result_has_torch_s_type(size, dtype, autocast):
-    qkv = random_heads(9, size)[0].to(dtype)
+def test_the_result_has_torch_s_type(queries, size, dtype, autocast):
+    query, *others = random_heads(9, size)[0].to(dtype)
+    qkv = query[:, :, :queries], *others
     with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
         torch.testing.assert_close(attention(*qkv), F.scaled_dot_product_attention(*qkv), atol=0.03, rtol=0.02)
 

@@ -34,14 +34,12 @@ FAULTS = {
         "a swap that swaps nothing": [(NOTEBOOK, "T(giver)[0]", "T(z)[0]")],
     },
     "vit-sweep": {
-        "a ViT with no position embedding": [
-            ("vit_sweep/model.py", "dim=1) + self.positions", "dim=1) + 0 * self.positions"),
-            (NOTEBOOK, "dim=1) + self.positions", "dim=1) + 0 * self.positions"),
-        ],
-        "half of the images swapped": [("vit_sweep/task.py", "images.flip(-1)", "images.roll(1, 0)")],
+        "a ViT with no position embedding": [(NOTEBOOK, "dim=1) + self.positions", "dim=1) + 0 * self.positions")],
+        "half of the images swapped": [(NOTEBOOK, "flipped, x.flip(-1)", "flipped, x.roll(1, 0)")],
+        "a local start that never reaches the scores": [(NOTEBOOK, "key, value, self.bias)", "key, value)")],
     },
     "layer-embeddings": {
-        "padding in the mean": [(NOTEBOOK, "pooled(sentences, pooling)", "pooled(sentences, 'source')")],
+        "padding in the mean": [(NOTEBOOK, "POOLINGS, pooling)", "POOLINGS, 'source')")],
         "the state of the word before": [("layer_embeddings/words.py", "len(ids) - 1)", "len(ids) - 2)")],
         "a lens without the final norm": [(NOTEBOOK, "gpt.ln_f(states) @", "states @")],
         "a probe fitted to shuffled labels": [(NOTEBOOK, "targets[~test], h[", "np.roll(targets[~test], 1, 0), h[")],

@@ -1,5 +1,6 @@
 """What holds for every chapter that trains: the model on the page is what trains, and test data chooses nothing."""
 
+import numpy as np
 import pytest
 from pages import made_up, run_page, runs_of
 
@@ -17,6 +18,15 @@ ZEROED = {
         {
             "if learned else shuffle, learned)": "; self.matrix.data[0] *= 0.5",
             "nn.Conv2d(16, 32, 4, 2, 1)": "; nn.init.zeros_(second.weight)",
+        },
+    ),
+    "vit-sweep": (
+        {"train_images": 100, "test_images": 20, "depth": 2},
+        {
+            "self.stride, self.size = stride, size": "; nn.init.zeros_(self.weight)",
+            "as_in_keras(PatchEmbedding(width, stride))": "; nn.init.zeros_(self.embed.weight)",
+            "nn.Sequential(*layers[1:])": "; nn.init.zeros_(self.first.weight)",
+            "self.output = nn.Linear(heads * 32, width)": "; nn.init.zeros_(self.output.weight)",
         },
     ),
     "weight-clustering": (
@@ -48,6 +58,18 @@ def test_test_data_chooses_nothing_and_validation_data_does(chapter):
     usual = recipes()
     assert all(recipes(test=seed) == usual for seed in range(1, 4))
     assert any(recipes(validation=seed) != usual for seed in range(1, 4))
+
+
+def test_an_edit_to_a_pooling_reaches_what_the_claims_are_judged_on(store):
+    def measured(*edits):
+        page = run_page("layer-embeddings", defining=["source_ratios", "journeys"], edits=edits, tweets=60)
+        return page.source_ratios["BERT"], page.journeys["BERT"]["maps"]
+
+    usual = measured()
+    source = measured(("mask: h.sum(dim=1)", "mask: (h * mask).sum(dim=1)"))
+    mean = measured(("(h * mask).sum(dim=1) /", "(h * mask).amax(dim=1) /"))
+    assert [np.allclose(*pair) for pair in zip(usual, source, strict=True)] == [False, True]
+    assert [np.allclose(*pair) for pair in zip(usual, mean, strict=True)] == [True, False]
 
 
 def test_an_edit_to_a_readout_reaches_its_arms_and_no_other():

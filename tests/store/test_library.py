@@ -24,8 +24,8 @@ import numpy as np
 import torch
 from repbook import analysis
 from repbook.store import measure_once
+from repbook.edition.models import page_models
 from repbook.training import Job, Recipe, Splits, train
-from repbook.vit_sweep import VitTask
 
 points = np.random.default_rng(0).normal(size=(40, 8))
 split = {"pixels": torch.zeros(4, 3, 32, 32, dtype=torch.uint8), "labels": torch.arange(4)}
@@ -33,10 +33,11 @@ split = {"pixels": torch.zeros(4, 3, 32, 32, dtype=torch.uint8), "labels": torch
 def spread(points):
     return {"ratio": analysis.participation_ratio(points)}
 
+task = page_models("vit-sweep").ViTTask(24, 8, depth=1)
 print(json.dumps({
     "ratio": float(measure_once(spread, points)["ratio"]),
     "map": float(np.abs(analysis.project(points, "pca")).sum()),
-    "run": train(Job(VitTask(24, 8, depth=1), Recipe(1, 4, 1e-3), Splits(split, split)), "cpu").origin,
+    "run": train(Job(task, Recipe(1, 4, 1e-3), Splits(split, split)), "cpu").origin,
 }))
 """
 
@@ -110,7 +111,7 @@ def test_a_measurement_a_map_and_a_run_follow_the_code_behind_them(copy):
         assert run(copy, WORK) == first | {"ratio": pytest.approx(2 * first["ratio"]), "run": "stored"}
     with (
         edited(copy, "analysis/projection.py", '{"map": compute()}', '{"map": 3 * compute()}'),
-        edited(copy, "vit_sweep/task.py", "dropout=self.dropout,", "dropout=self.dropout / 2,"),
+        edited(copy, "vit_sweep/patches.py", "FLOOR = 0.01", "FLOOR = 0.02"),
     ):
         assert run(copy, WORK) == first | {"map": pytest.approx(3 * first["map"]), "run": "trained"}
         with edited(copy, "training/stepping.py", "optimiser.step()", "pass"):

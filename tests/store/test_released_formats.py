@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,8 @@ from repbook.evidence import read_results
 from repbook.settings import environment
 from repbook.store import Record, inventory, stored_arrays
 from repbook.store.records import read_record
-from repbook.training import Job, Recipe, Splits, train
+from repbook.training import Job, Recipe, Splits, Task, train
 from repbook.training.splits import digest
-from repbook.vit_sweep import VitTask
 from repbook.workbench import Classifier
 
 STORED = Path(__file__).with_name("released")
@@ -34,9 +34,30 @@ def own_job(seed):
     return Job(job.task, job.recipe, Splits(job.data.train, job.data.validation, origin="toy"), seed)
 
 
+@dataclass(frozen=True)
+class Named(Task):
+    """A task with the name, version and settings that chapter 3's had when the keys were written down."""
+
+    name, version = "vit-sweep", 2
+    build = loss = None
+
+    flips: bool = True
+    shift: int = 0
+    whiten: bool = True
+    smoothing: float = 0.0
+    width: int = 16
+    stride: int = 4
+    depth: int = 6
+    dropout: float = 0.0
+    as_source: bool = False
+    stem: bool = False
+    pooling: bool = False
+    position_scale: float = 0.3
+
+
 def keyed_jobs():
     muon = Recipe(2, 64, 1e-2, "muon", 0.01, schedule="warmup_linear", sam=0.1, max_steps=5)
-    return [Job(VitTask(16, 4), muon, pictures()), own_job(0)]
+    return [Job(Named(), muon, pictures()), own_job(0)]
 
 
 def holds(new, old):

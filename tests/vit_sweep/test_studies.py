@@ -7,17 +7,14 @@ import pytest
 import torch
 import torch.nn.functional as F
 from pages import made_up, runs_of
-from torch.utils.flop_counter import FlopCounterMode
 
 from repbook.bench.training import noise_images
 from repbook.data import Source
 from repbook.messages.errors import UserError
 from repbook.training import Splits, shifted, train
-from repbook.vit_sweep import Settings, VitTask
-from repbook.vit_sweep.baselines import PIXEL_FEATURES, Perceiver
+from repbook.vit_sweep import Settings, right_answers
+from repbook.vit_sweep.patches import FLOOR, whitening
 from repbook.vit_sweep.settings import SOURCE_ACCURACIES
-from repbook.vit_sweep.task import CnnTask, PerceiverTask, right_answers
-from repbook.vit_sweep.tokenisers import FLOOR, whitening
 
 DATA = Splits(noise_images(2000, 3, 32), noise_images(10, 3, 32), noise_images(10, 3, 32))
 
@@ -52,32 +49,6 @@ def test_every_shift_is_a_window_of_its_own_image():
     assert (offsets == offsets[..., :1, :1]).all() and offsets.unique().tolist() == [0, 1, 2, 5, 6, 7, 10, 11, 12]
 
 
-def test_the_perceiver_reads_by_plain_cross_attention():
-    torch.manual_seed(0)
-    model, images = Perceiver(16, 1, latents=5, heads=2), torch.randn(3, 3, 32, 32)
-    pixels = torch.cat([images.flatten(2).mT, model.positions.expand(3, -1, -1)], dim=-1)
-    weights = torch.einsum("lhf,ipf->ilhp", model.query(model.latents).view(5, 2, PIXEL_FEATURES), pixels).softmax(-1)
-    found = torch.einsum("ilhp,ipf->ilhf", weights, pixels).flatten(2)
-    torch.testing.assert_close(model.read(images), model.latents + model.output(found), atol=1e-5, rtol=0)
-    assert len(model.positions.unique(dim=0)) == 1024
-
-
-@pytest.mark.parametrize(
-    "task",
-    [
-        VitTask(256, 2),
-        VitTask(64, 4, as_source=True),
-        VitTask(128, 4, 3, stem=True, pooling=True),
-        PerceiverTask(64, 3),
-        CnnTask(80),
-    ],
-)
-def test_the_stated_cost_is_what_torch_counts(task):
-    with torch.device("meta"), FlopCounterMode(display=False) as counter:
-        task.build()(torch.empty(64, 3, 32, 32))
-    assert task.flops() == pytest.approx(3 * counter.get_total_flops() / 64, rel=0.03)
-
-
 def test_the_original_profile_is_the_source_s_protocol():
     found = jobs(profile="original")
     widest = found["64, 256"][0]
@@ -102,6 +73,14 @@ def test_the_published_sweep_has_every_cell_of_the_source(published):
     assert {f"{patches}, {width}" for patches, width in SOURCE_ACCURACIES} <= set(published)
 
 
+def test_the_local_vit_s_control_differs_only_in_its_start(published):
+    local, control = published["local ViT, 1.0"][0], published["no local start, 1.0"][0]
+    assert (local.recipe, local.seed, replace(local.task, penalty=0)) == (control.recipe, control.seed, control.task)
+    ours, theirs = (job.untrained_model().state_dict() for job in (local, control))
+    differing = [name for name in ours if not torch.equal(ours[name], theirs[name])]
+    assert differing == [f"blocks.{n}.attention.bias" for n in range(5)] and not theirs[differing[0]].any()
+
+
 def test_the_cnn_has_the_vit_s_size_and_every_share_the_same_steps(published):
     arms = {(name, share): published[f"{name}, {share}"][0] for name in ("ViT", "CNN") for share in (0.1, 0.3, 1.0)}
     vit, cnn = (sum(w.numel() for w in arms[name, 1.0].task.build().parameters()) for name in ("ViT", "CNN"))
@@ -113,8 +92,8 @@ def test_the_cnn_has_the_vit_s_size_and_every_share_the_same_steps(published):
 
 def test_the_ablation_s_steps_cost_the_same_see_no_test_image_and_each_change_something(published):
     names = list(published)
-    steps = [published[name][0] for name in names[names.index("the source's recipe") :][:9]]
-    assert [job.flops / 1e12 for job in steps] == pytest.approx([2] * 9, rel=0.01)
+    steps = [published[name][0] for name in names[names.index("the source's model and recipe") :][:8]]
+    assert [job.flops / 1e12 for job in steps] == pytest.approx([2] * 8, rel=0.01)
     assert not any(job.data.test for job in steps)
     assert all((a.task, a.recipe) != (b.task, b.recipe) for a, b in pairwise(steps))
 

@@ -1,3 +1,4 @@
+from .pooling import pool_texts as pool_texts
 from .preprocessing import clean_tweet as clean_tweet
 from .preprocessing import preprocess as preprocess
 from .settings import Settings as Settings

@@ -21,6 +21,7 @@ from repbook.vit_sweep.attention import rollout
 from repbook.vit_sweep.settings import SOURCE_ACCURACIES
 
 SIDE, PATCH = 32, 4
+TITLES = {"google/vit-base-patch16-224": "ViT-B/16", "facebook/dinov2-small": "DINOv2"}
 Means = Mapping[Any, Estimate]
 """Each arm's accuracy. An arm is (patches, width), or (model, share of the data)."""
 
