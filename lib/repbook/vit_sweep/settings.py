@@ -19,7 +19,7 @@ SOURCE_ACCURACIES = {
 
 _FULL = {"study_seeds": None, "widths": SOURCE_WIDTHS, "depth": 6, "test_images": 10_000}
 _PUBLISHED = {"epochs": 3, "seeds": 3, "repeat_tflop": 15, "longer_widths": (32,)}
-_REPLICATION = {"source_cells": ("64x16", "64x32", "225x16"), "source_seeds": 3}
+_REPLICATION = {"source_cells": ("64x16", "225x16"), "source_seeds": 3}
 _STUDIES = {"study_width": 64, "study_steps": 1500, "ablation_tflop": 2, "best_width": 128, "best_steps": 4500}
 _OPEN_QUESTIONS = {"patchings": ("8/4", "4/4", "4/2", "2/2", "4/1"), "plateau_widths": SOURCE_WIDTHS[1:]}
 _PLAIN = {"plain_width": 96, "plain_steps": 9000}
