@@ -59,7 +59,7 @@ def architecture() -> go.Figure:
         "mlp": Box("MLP\non each token", 1, 1, PALETTE[1]),
         "more": Box("more such\nblocks", 0, 1, PALETTE[1], dashed=True),
         "read": Box("class token", 0, 2, PALETTE[0]),
-        "head": Box("head", 1, 2, PALETTE[2]),
+        "head": Box("classifier", 1, 2, PALETTE[2]),
         "logits": Box("ten logits", 2, 2),
     }
     return figures.diagram(boxes, [("class", "tokens"), *pairwise(name for name in boxes if name != "class")])
@@ -126,7 +126,7 @@ def by_budget(runs: Sweep, kinds: Mapping[Any, str]) -> go.Figure:
         figure.update_xaxes(title="training cost (TFLOP)", type="log", range=np.log10(ends * [0.7, 1.5]), dtick=1)
         figure.update_yaxes(title="test accuracy", tickformat=".0%", range=heights)
         views[f"{budget:.3g} TFLOP, so train: {best['name']}"] = figure.update_layout(height=460)
-    return figures.slider({"": views}, "budget", start=list(views)[len(views) // 3])
+    return figures.slider({"": views}, "budget", start=list(views)[len(views) // 2])
 
 
 def layer_table(model: Any) -> dict[str, dict[str, Any]]:
@@ -227,7 +227,7 @@ def head_distances(distances: Mapping[str, np.ndarray], even: float) -> go.Figur
         figure.add_scatter(x=blocks.repeat(heads.shape[1]), y=heads.flatten(), mode="markers", showlegend=False, **dots)
         line = {"line": {"dash": "dot", "color": NEUTRAL}, "hoverinfo": "skip", "showlegend": False}
         figure.add_scatter(x=[0.5, len(heads) + 0.5], y=[even] * 2, mode="lines", **line)
-        figure.update_xaxes(title="block", dtick=1 + len(heads) // 8)
+        figure.update_xaxes(title="block", dtick=1 + len(heads) // 8, range=[0.5, len(heads) + 0.5])
         panels[name] = figure.update_yaxes(title="distance ÷ image's side", rangemode="tozero")
     return figures.panels(panels, height=240, share_y=True)
 
