@@ -106,6 +106,7 @@ def test_only_code_that_is_reached_counts(copy, file, old, new, stale):
 
 
 def test_a_measurement_a_map_and_a_run_follow_the_code_behind_them(copy):
+    (copy / "repbook" / "_project").symlink_to(library.ROOT.parent)  # Where a wheel keeps the notebooks.
     first = run(copy, WORK)
     with edited(copy, "analysis/geometry.py", "float(participation_ratios(", "float(2 * participation_ratios("):
         assert run(copy, WORK) == first | {"ratio": pytest.approx(2 * first["ratio"]), "run": "stored"}
