@@ -26,6 +26,7 @@ ZEROED = {
             "self.stride, self.size = stride, size": "; nn.init.zeros_(self.weight)",
             "as_in_keras(PatchEmbedding(width, stride))": "; nn.init.zeros_(self.embed.weight)",
             "nn.Sequential(*layers[1:])": "; nn.init.zeros_(self.first.weight)",
+            "self.output = nn.Linear(heads * 32, width)": "; nn.init.zeros_(self.output.weight)",
         },
     ),
     "weight-clustering": (
@@ -44,10 +45,8 @@ def test_zeroing_a_layer_on_the_page_changes_every_arm(chapter, store, monkeypat
     parameters, additions = ZEROED[chapter]
     before = runs_of(chapter, **parameters)
     after = runs_of(chapter, edits=[(line, line + added) for line, added in additions.items()], **parameters)
-    # Some of chapter 3's studies train its package's tasks, which bear the chapter's name.
-    pairs = [pair for pair in zip(before, after, strict=True) if pair[0].job.name != "vit-sweep"]
-    assert len(pairs) > 8
-    for old, new in pairs:
+    assert len(before) > 8
+    for old, new in zip(before, after, strict=True):
         assert old.record.curve["train/loss"] != new.record.curve["train/loss"], old.job.title
 
 

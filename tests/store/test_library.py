@@ -112,7 +112,7 @@ def test_a_measurement_a_map_and_a_run_follow_the_code_behind_them(copy):
         assert run(copy, WORK) == first | {"ratio": pytest.approx(2 * first["ratio"]), "run": "stored"}
     with (
         edited(copy, "analysis/projection.py", '{"map": compute()}', '{"map": 3 * compute()}'),
-        edited(copy, "vit_sweep/tokenisers.py", "FLOOR = 0.01", "FLOOR = 0.02"),
+        edited(copy, "vit_sweep/patches.py", "FLOOR = 0.01", "FLOOR = 0.02"),
     ):
         assert run(copy, WORK) == first | {"map": pytest.approx(3 * first["map"]), "run": "trained"}
         with edited(copy, "training/stepping.py", "optimiser.step()", "pass"):

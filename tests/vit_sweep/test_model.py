@@ -4,11 +4,9 @@ import torch.nn.functional as F
 from pages import page_functions
 from torch import nn
 
-from repbook.bench.training import noise_images
 from repbook.bench.vit_sweep import BaselineViT
 from repbook.edition.models import page_models
 from repbook.vit_sweep import rollout
-from repbook.vit_sweep.task import VitTask
 
 PAGE = page_models("vit-sweep")
 RENAMED = {"attention.project.": "self_attn.in_proj_", "attention.output": "self_attn.out_proj", "mlp.0": "linear1"}
@@ -64,18 +62,14 @@ def test_under_bfloat16_the_tokens_and_their_positions_stay_in_float32(width):
     torch.testing.assert_close(rough.float(), model(images), atol=0.03, rtol=0)
 
 
-@pytest.mark.parametrize(("width", "stride"), [(16, 2), (64, 4), (256, 4)])
-def test_the_library_s_vit_has_the_page_s_loss_and_gradients(width, stride):
-    images, found, weights = noise_images(200, 3, 32), [], None
-    for task in PAGE.ViTTask(width, stride, 3, shift=2), VitTask(width, stride, 3, shift=2):
-        model = task.build()
-        weights = weights or list(model.state_dict().values())
-        model.load_state_dict(dict(zip(model.state_dict(), weights, strict=True)))
-        task.initialise(model, images)
-        torch.manual_seed(0)
-        loss = task.loss(model, {name: column[:3] for name, column in images.items()})
-        found.append([loss, *torch.autograd.grad(loss, list(model.parameters()))])
-    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4)
+def test_the_perceiver_reads_by_cross_attention_and_can_tell_every_pixel_s_place():
+    torch.manual_seed(0)
+    read, images = PAGE.ReadPixels(16, latents=5, heads=2), torch.randn(3, 3, 32, 32)
+    pixels = torch.cat([images.flatten(2).mT, read.waves.expand(3, -1, -1)], dim=-1)[:, None]
+    queries = read.query(read.latents).view(5, 2, 32).transpose(0, 1).expand(3, -1, -1, -1)
+    found = F.scaled_dot_product_attention(queries, pixels, pixels, scale=1.0).transpose(1, 2).flatten(2)
+    torch.testing.assert_close(read(images), read.latents + read.output(found), atol=1e-5, rtol=0)
+    assert len(read.waves.unique(dim=0)) == 1024
 
 
 @pytest.mark.parametrize(("width", "stride", "n"), [(16, 4, 65), (256, 2, 226)])

@@ -13,8 +13,8 @@ from repbook.data import Source
 from repbook.messages.errors import UserError
 from repbook.training import Splits, shifted, train
 from repbook.vit_sweep import Settings, right_answers
+from repbook.vit_sweep.patches import FLOOR, whitening
 from repbook.vit_sweep.settings import SOURCE_ACCURACIES
-from repbook.vit_sweep.tokenisers import FLOOR, whitening
 
 DATA = Splits(noise_images(2000, 3, 32), noise_images(10, 3, 32), noise_images(10, 3, 32))
 
