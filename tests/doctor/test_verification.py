@@ -18,6 +18,7 @@ from repbook.training import train
 PAGE = """
 import pathlib
 import numpy as np
+import torch
 import toy
 from repbook.evidence import Report
 from repbook.settings import environment
@@ -35,6 +36,9 @@ report.add_measurement(measure_once(squares, 5))
 if profile == "first":
     for work in (*report.runs, *report.measurements):
         work.export(environment.committed_runs_dir() / "toy")
+else:
+    import numba
+    assert numba.get_num_threads() == torch.get_num_threads() == 1
 """
 
 
@@ -49,6 +53,8 @@ def test_a_true_edition_passes_and_each_false_record_is_named(tmp_path, monkeypa
     monkeypatch.setattr(Chapter, "notebook", tmp_path / "toy.ipynb")
     monkeypatch.setattr(publishing, "why_unfit", lambda chapter: None)
     monkeypatch.setitem(verification.MEASUREMENTS, "toy", {"squares": 1})
+    for variable in environment.THREAD_VARIABLES:
+        monkeypatch.setenv(variable, "2")
 
     assert verification.verify([Chapter(0, "toy")], 0) == 0
     said = capsys.readouterr().out.splitlines()

@@ -64,6 +64,8 @@ def _agreeing(chapter: Chapter, names: list[str]) -> int:
         last = f"from repbook.doctor.recomputing import recompute\nrecompute(report, {names!r}, {str(answers)!r})"
         page.cells.append(new_code_cell(last))
         variables = {environment.CACHE: scratch, environment.OUT: scratch, environment.FRESH: ""}
+        # The number of threads decides how sums are rounded, and the published runs were trained on one.
+        variables |= dict.fromkeys(environment.THREAD_VARIABLES, "1")
         outcome = execute(page, {"profile": "published"}, variables)
         if outcome.interrupted:
             raise KeyboardInterrupt
