@@ -36,7 +36,7 @@ def sample(chapter: Chapter, seed: int) -> dict[str, float]:
     records = [read_record(path) for path in sorted(folder.glob(f"*/{RECORD}"))]
     chosen: dict[str, float] = {}
     for record in draw.sample(records, len(records)):
-        if sum(chosen.values()) + record.cpu_seconds <= TRAINING_SECONDS:
+        if record.on_cpu and sum(chosen.values()) + record.cpu_seconds <= TRAINING_SECONDS:
             chosen[record.key] = record.cpu_seconds
     return chosen | MEASUREMENTS.get(chapter.name, {})
 

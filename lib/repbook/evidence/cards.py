@@ -155,7 +155,8 @@ def summary(
     facts = {name: fact for name, fact in facts.items() if fact}
     html = "".join(map(_summary_line, by_statement(results.claims))) + _facts(facts)
     if read := [run for run in provenance.runs if run.origin != "trained"]:
-        rows = [[escape(run.label), _ORIGINS[run.origin], duration(run.cpu_seconds)] for run in read]
+        times = (f"trained on {escape(run.gpu)}" if run.gpu else duration(run.cpu_seconds) for run in read)
+        rows = [[escape(run.label), _ORIGINS[run.origin], time] for run, time in zip(read, times, strict=True)]
         listing = table(["Run", "Origin", "CPU time to train"], rows)
         html += (
             f'<details style="font-size:.9em"><summary>Runs that were read, not trained</summary>{listing}</details>'
@@ -229,11 +230,12 @@ def _basis(estimate: Estimate) -> str:
 
 
 def _runs(runs: Sequence[RunUse]) -> list[str]:
-    times = {origin: [run.cpu_seconds for run in runs if run.origin == origin] for origin in _ORIGINS}
+    groups: dict[tuple[str, str], list[float]] = {}
+    for run in runs:
+        groups.setdefault((_ORIGINS[run.origin], run.gpu), []).append(run.cpu_seconds)
     return [
-        f"{len(seconds)} {_ORIGINS[origin]} ({duration(sum(seconds))} of CPU time to train)"
-        for origin, seconds in times.items()
-        if seconds
+        f"{len(seconds)} {origin} ({f'trained on {gpu}' if gpu else f'{duration(sum(seconds))} of CPU time to train'})"
+        for (origin, gpu), seconds in groups.items()
     ]
 
 

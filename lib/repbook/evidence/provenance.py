@@ -47,7 +47,8 @@ def _describe(source: "Source") -> str:
 def _use(run: "Run") -> RunUse:
     label = run.job.label or run.job.name
     label = label if "seed" in label else f"{label}, seed {run.job.seed}"
-    return RunUse(label=label, digest=run.digest, origin=run.origin, cpu_seconds=round(run.record.cpu_seconds, 1))
+    seconds, gpu = (round(run.record.cpu_seconds, 1), "") if run.record.on_cpu else (0, run.record.hardware)
+    return RunUse(label=label, digest=run.digest, origin=run.origin, cpu_seconds=seconds, gpu=gpu)
 
 
 def without_folders(value: Any) -> Any:

@@ -72,12 +72,16 @@ class Claim(_Record):
 
 
 class RunUse(_Record):
-    """A training run behind the numbers, and whether this execution trained it or read it."""
+    """A training run behind the numbers, and whether this execution trained it or read it.
+
+    A run that a `gpu` trained names it, and has no `cpu_seconds`.
+    """
 
     label: str
     digest: str
     origin: Literal["trained", "stored", "committed"]
     cpu_seconds: float
+    gpu: str = ""
 
 
 class Provenance(_Record):

@@ -34,8 +34,9 @@ def attention(
         if attn_mask is not None and attn_mask.requires_grad and attn_mask.isfinite().all():
             scores = query * scale @ key.mT + attn_mask.to(dtype)
             return dropout(scores.softmax(dim=-1), dropout_p) @ value
-        if plain and dropout_p:
-            return dropout((query * scale @ key.mT).softmax(dim=-1), dropout_p) @ value
+        if attn_mask is None and dropout_p:
+            scaled = query if scale == 1 else query * scale
+            return dropout((scaled @ key.mT).softmax(dim=-1), dropout_p) @ value
         if attn_mask is None and not dropout_p and dtype == torch.bfloat16:  # On a CPU, torch's is quicker in float32.
             with torch.autocast("cpu", enabled=False):
                 return F.scaled_dot_product_attention(query.float(), key.float(), value.float(), scale=scale).to(dtype)

@@ -26,7 +26,7 @@ NO_BEARING = {
 }
 """Modules and packages that only show, keep, fetch or share out work. They cannot change a number."""
 
-VERIFIED = {"repbook.layers": "87a1edc770b5", "repbook.training": "c4fa7f0456b2"}
+VERIFIED = {"repbook.layers": "36d028e27c54", "repbook.training": "c4fa7f0456b2"}
 """Every run goes through these packages, and most changes to them alter no result. So each counts only while its hash
 differs from the one here, which is that of code that has been shown to give the stored results."""
 

@@ -53,6 +53,11 @@ class Record(BaseModel):
     micro_batch: int | None = None
     carried_from: str = ""
 
+    @property
+    def on_cpu(self) -> bool:
+        """Whether a CPU trained the run. On a GPU, processor time is no measure of its cost."""
+        return self.hardware.endswith((" thread", " threads"))
+
     def encode(self) -> bytes:
         """JSON with one field to a line."""
         lines = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in self.model_dump().items())

@@ -5,4 +5,5 @@ from .budgets import count_flops as count_flops
 from .budgets import for_flops as for_flops
 from .budgets import for_steps as for_steps
 from .patches import whitening as whitening
+from .repeats import earlier_repeats as earlier_repeats
 from .settings import Settings as Settings

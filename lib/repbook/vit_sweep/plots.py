@@ -1,6 +1,6 @@
 """The figures of chapter 3."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import cycle, pairwise
 from math import isqrt
 from typing import Any
@@ -16,6 +16,7 @@ from repbook import figures
 from repbook.evidence import Estimate
 from repbook.figures import NEUTRAL, PALETTE, Box
 from repbook.figures.charts import SYMBOLS
+from repbook.store import Record
 from repbook.training import Run, Sweep
 from repbook.vit_sweep.attention import rollout
 from repbook.vit_sweep.settings import SOURCE_ACCURACIES
@@ -160,12 +161,21 @@ def convergence(means: Means, losses: Mapping[Any, float]) -> go.Figure:
     return figures.panels(panels, height=280).update_xaxes(tickvals=sorted({width for _, width in means}))
 
 
-def source_curves(runs: Sweep) -> go.Figure:
-    """Test accuracy by epoch on the source's protocol, which validates on the test images."""
-    series = {name_of(cell): curves for cell, curves in runs.curves("validation/accuracy").items()}
-    series = {name: curves if len(curves) > 1 else curves[0] for name, curves in series.items()}
-    reported = {f"reported for {name_of(cell)}": SOURCE_ACCURACIES[cell] for cell in runs if cell in SOURCE_ACCURACIES}
-    return figures.curves(series, x_title="epoch", y_title="test accuracy", references=reported, spec=".1%")
+def source_curves(records: Mapping[tuple[int, int], Sequence[Record]]) -> go.Figure:
+    """Each run's test accuracy by epoch on the source's protocol, which validates on the test images."""
+    views = {}
+    for width in sorted({width for _, width in records}):
+        series, colours, reported = {}, {}, {}
+        for (patches, _), repeats in (item for item in records.items() if item[0][1] == width):
+            for number, record in enumerate(repeats, start=1):
+                name = f"{patches} patches, run {number}"
+                series[name], colours[name] = record.curve["validation/accuracy"], PALETTE[patches != 64]
+            if (patches, width) in SOURCE_ACCURACIES:
+                reported[f"reported for {patches} patches"] = SOURCE_ACCURACIES[patches, width]
+        views[f"width {width}"] = figures.curves(
+            series, x_title="epoch", y_title="test accuracy", colours=colours, references=reported, spec=".1%"
+        )
+    return figures.selector(views)
 
 
 def training_curves(runs: Sweep) -> go.Figure:
@@ -186,13 +196,12 @@ def training_curves(runs: Sweep) -> go.Figure:
     return figures.selector(views)
 
 
-def price_list(runs: Sweep, means: Means, *, minutes: bool = False) -> list[dict[str, Any]]:
-    """Each arm's size, cost and accuracy, the cheapest first. Its processor time is optional."""
+def price_list(runs: Sweep, means: Means) -> list[dict[str, Any]]:
+    """Each arm's size, cost and accuracy, the cheapest first."""
     rows = []
     for arm, own in sorted(runs.items(), key=lambda item: item[1][0].job.flops):
         job, record = own[0].job, own[0].record
         row: dict[str, Any] = {"model": name_of(arm), "weights": record.parameters, "TFLOP": job.flops / 1e12}
-        row |= {"minutes": record.cpu_seconds / 60} if minutes else {}
         rows.append(row | {"seeds": len(own), "accuracy": means[arm]})
     return rows
 

@@ -18,14 +18,17 @@ SOURCE_ACCURACIES = {
 }
 
 _FULL = {"study_seeds": None, "widths": SOURCE_WIDTHS, "depth": 6, "test_images": 10_000}
-_PUBLISHED = {"epochs": 3, "seeds": 3, "repeat_tflop": 15, "longer_widths": (32,)}
-_REPLICATION = {"source_cells": ("64x16", "225x16"), "source_seeds": 3}
+_TWICE = "64x128", "225x32", "225x64"
+_PUBLISHED = {"epochs": 3, "seeds": 3, "repeat_tflop": 15, "longer_widths": (32,), "twice": _TWICE}
+_SOURCE_CELLS = (*(f"64x{width}" for width in SOURCE_WIDTHS), "225x16", "225x32", "225x64")
+_REPLICATION = {"source_cells": _SOURCE_CELLS, "source_twice": ("64x64",)}
 _STUDIES = {"study_width": 64, "study_steps": 1500, "ablation_tflop": 2, "best_width": 128, "best_steps": 4500}
 _OPEN_QUESTIONS = {"patchings": ("8/4", "4/4", "4/2", "2/2", "4/1"), "plateau_widths": SOURCE_WIDTHS[1:]}
 _PLAIN = {"plain_width": 96, "plain_steps": 9000}
 _MODELS = "google/vit-base-patch16-224", "facebook/dinov2-small"
 _LATER = {**_STUDIES, **_PLAIN, "image_models": _MODELS}
 Width = Annotated[int, Field(ge=8, le=2048, multiple_of=8)]
+Cell = Annotated[str, Field(pattern=r"^\d+x\d+$")]
 
 
 class Settings(ChapterSettings):
@@ -74,9 +77,8 @@ class Settings(ChapterSettings):
         4, ge=1, description="Repeats of each cheap run after the sweep. If unset, as many as seeds."
     )
     repeat_tflop: float = Field(0.4, ge=0, description="The most expensive run that counts as cheap, and is repeated.")
-    leave_out: tuple[Annotated[str, Field(pattern=r"^\d+x\d+$")], ...] = Field(
-        (), description="Cells not to train, as patches by width: 225x256."
-    )
+    leave_out: tuple[Cell, ...] = Field((), description="Cells not to train, as patches by width: 225x256.")
+    twice: tuple[Cell, ...] = Field((), description="Cells that get a second seed although they are not cheap.")
     recipe: Literal["ours", "source"] = Field(
         "ours", description="For the sweep: ours (narrow heads, Muon, flips), or the source's model and training."
     )
@@ -101,6 +103,7 @@ class Settings(ChapterSettings):
     )
     source_epochs: int = Field(50, ge=1, description="Passes over the training images, for the source_cells.")
     source_seeds: int = Field(1, ge=1, description="Repeats of the cheapest of the source_cells.")
+    source_twice: tuple[Cell, ...] = Field((), description="Those of the source_cells that get a second seed.")
     longer_widths: tuple[Width, ...] = Field(
         (), description="Widths of the sweep at which the fewest patches also train with the budget of the most."
     )
