@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
@@ -78,3 +82,22 @@ def test_the_number_of_neighbours_changes_the_map_and_its_default_does_not(metho
     usual = project(points, method)
     assert np.array_equal(project(points, method, neighbours={"tsne": 30, "umap": 15}[method]), usual)
     assert not np.allclose(project(points, method, neighbours=4), usual)
+
+
+def test_the_first_map_leaves_torch_s_threads_alone():
+    """numba sets the count when it starts its threads, which is all that this stand-in for UMAP does."""
+    code = """
+import sys, types, numba, numpy as np, torch
+from repbook.analysis import project
+
+def start_threads(cloud):
+    return cloud[:, :2] * numba.get_num_threads()
+
+sys.modules["umap"] = types.SimpleNamespace(UMAP=lambda *_, **__: types.SimpleNamespace(fit_transform=start_threads))
+torch.set_num_threads(1)
+torch.get_num_threads()
+project(np.random.rand(40, 5))
+print(torch.get_num_threads())
+"""
+    variables = os.environ | {"NUMBA_NUM_THREADS": "2"}
+    assert subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True).stdout.strip() == b"1"

@@ -12,6 +12,7 @@ from scipy.linalg import orthogonal_procrustes
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import threadpool_limits
 
 from repbook.analysis.points import Points, as_points, centre, coincide, directions, distance_blocks, fingerprint
 from repbook.messages.errors import UserError
@@ -170,7 +171,8 @@ def _lay_out(
     """UMAP of a graph of neighbours. It looks at `cloud` only to place parts of the graph that do not touch."""
     # UMAP counts each point as its own nearest neighbour.
     graph = np.column_stack([np.arange(len(cloud)), indices]), np.pad(distances, ((0, 0), (1, 0))).astype(np.float32)
-    with warnings.catch_warnings():
+    # numba starts its threads at the first map, and sets OpenMP's count, which is torch's too. This puts it back.
+    with warnings.catch_warnings(), threadpool_limits():
         # It warns of what this use forgoes: TensorFlow, threads (for a seed), and mapping new points later.
         warnings.simplefilter("ignore")
         from umap import UMAP  # Takes seconds, so only a map that is not in the store pays for it.

@@ -6,17 +6,19 @@ from typing import Self, TypeVar
 
 from tqdm import tqdm
 
+from repbook.messages.wording import printable
+
 Step = TypeVar("Step")
 
 
 def notify(message: str) -> None:
     """Print a line without breaking a progress bar."""
-    tqdm.write(message, file=sys.stderr)
+    tqdm.write(printable(message), file=sys.stderr)
 
 
 def counted(steps: Iterable[Step], title: str) -> Iterable[Step]:
     """The steps of a loop, with a bar that shows the time left once the loop has taken two seconds."""
-    return tqdm(list(steps), title, delay=2, mininterval=2, leave=False, file=sys.stderr)
+    return tqdm(list(steps), printable(title), delay=2, mininterval=2, leave=False, file=sys.stderr)
 
 
 class Progress:
@@ -25,7 +27,7 @@ class Progress:
     def __init__(self, title: str, costs: Mapping[str, float], resumed: Mapping[str, float] | None = None) -> None:
         self._costs, self._done = costs, dict(resumed or {})
         self._bar = tqdm(
-            desc=title,
+            desc=printable(title),
             total=1.0,
             initial=self._share(),
             bar_format="{desc}: {percentage:3.0f}%|{bar:20}| {elapsed} gone, {remaining} left",

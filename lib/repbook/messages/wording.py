@@ -1,7 +1,13 @@
 """Phrases that messages and pages share."""
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
+
+
+def printable(text: str) -> str:
+    """A text with its control characters written out, as a terminal would obey them. Tabs and new lines stay."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
 
 
 def duration(seconds: float) -> str:
