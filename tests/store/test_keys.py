@@ -139,7 +139,7 @@ def test_a_store_that_cannot_be_written_is_noticed_before_the_work(store, monkey
         raise OSError(errno.EROFS, "Read-only file system")
 
     monkeypatch.setattr("tempfile.TemporaryFile", refuse)
-    monkeypatch.setattr("repbook.training.runs.fit", lambda *_: pytest.fail("it trained"))
+    monkeypatch.setattr("repbook.training.sharing.Loop", lambda *_: pytest.fail("it trained"))
     with pytest.raises(UserError, match=r"Read-only file system.*REPBOOK_CACHE"):
         stored_arrays("numbers", {}, pytest.fail) if work == "arrays" else train(toy.job(), "cpu")
 

@@ -92,17 +92,23 @@ def run(copy, script):
         ("analysis/points.py", "def as_points(", "def as_points(other, ", True),
         ("analysis/geometry.py", "import numpy as np", "import numpy as np\nnp.seterr(all='raise')", True),
         ("training/stepping.py", "optimiser.step()", "pass", True),
-        ("training/stepping.py", "# the same augmentation", "# The very same augmentation", False),
+        ("training/stepping.py", "# The same augmentation", "# The very same augmentation", False),
         ("training/stepping.py", "Take one step", "Take a step", False),
+        ("training/recipe.py", "must be above 0, not", "has to be positive, and is", False),
+        ("training/recipe.py", "if not 0 <= self.warmup < 1:", "if not 0 <= self.warmup < 2:", True),
+        ("training/loop.py", "Lower the ", "Try to lower the ", False),
+        ("training/loop.py", "Resuming {job.title}", "Going on with {job.title}", False),
+        ("training/devices.py", "no CUDA GPU is visible", "torch sees no GPU", False),
+        ("training/recipe.py", "return 1.0", "print('constant')\n            return 1.0", False),
         ("figures/outputs.py", "HEIGHT = 400", "HEIGHT = 500", False),
         ("analysis/geometry.py", "as_points(points, at_least=3)", "as_points(points, at_least=4)", False),
         ("analysis/probes.py", "max_iter=1000", "max_iter=10", False),
     ],
 )
 def test_only_code_that_is_reached_counts(copy, file, old, new, stale):
-    before = library.hashes(library.imported(PAGE), copy)
+    before = library.reached(library.imported(PAGE), copy)
     with edited(copy, file, old, new):
-        assert (library.hashes(library.imported(PAGE), copy) != before) == stale
+        assert (library.reached(library.imported(PAGE), copy) != before) == stale
 
 
 def test_a_measurement_a_map_and_a_run_follow_the_code_behind_them(copy):
@@ -122,10 +128,3 @@ def test_a_measurement_a_map_and_a_run_follow_the_code_behind_them(copy):
 def test_an_edit_during_a_session_is_not_credited_to_the_code_that_was_loaded(copy):
     assert run(copy, SESSION) == pytest.approx([3, 6])
     assert run(copy, SESSION) == pytest.approx([6, 6])  # The file holds the edit from the start.
-
-
-@pytest.mark.parametrize("package", library.VERIFIED)
-def test_the_code_that_every_run_uses_has_been_verified(package):
-    assert library.package_hash(package) == library.VERIFIED[package], (
-        "Put the new hash in store/library.py, and run 'make verify'. If results have changed, raise LOOP_VERSION."
-    )

@@ -17,6 +17,7 @@ from repbook.edition.parameters import Request
 from repbook.edition.running import exit_status, run_chapter
 from repbook.evidence.results import RESULTS_MIME
 from repbook.messages.errors import UserError
+from repbook.messages.wording import some
 from repbook.settings import environment
 from repbook.store import library
 from repbook.store.files import write_atomically, writing
@@ -26,11 +27,16 @@ LARGEST_FILE = 4_000_000
 
 def publish(requests: Sequence[Request], variables: Mapping[str, str]) -> int:
     """Publish each chapter that runs to its end on real data. Returns the exit status."""
-    if not (environment.project_dir() / "pyproject.toml").is_file():
-        raise UserError("This is an installed copy of the book. Publish from a clone of its repository.")
+    require_a_clone()
     if any(request.settings.profile == "smoke" for request in requests):
         raise UserError("smoke runs on the embedded sample, which is never published. Use quick or published.")
     return exit_status([_publish(request, {**variables, environment.PUBLISHING: "1"}) for request in requests])
+
+
+def require_a_clone() -> None:
+    """Refuse to change the published edition of an installed copy."""
+    if not (environment.project_dir() / "pyproject.toml").is_file():
+        raise UserError("This is an installed copy of the book. Change its edition in a clone of its repository.")
 
 
 def why_unfit(chapter: Chapter) -> str | None:
@@ -45,14 +51,26 @@ def why_unfit(chapter: Chapter) -> str | None:
         return f"its results differ from book/results/{chapter.results.name}"
     if shown[-1]["data"] != "real":
         return "it ran on the embedded sample"
-    then, now = notebook.metadata.repbook.get("library"), _library(notebook)
-    if then and (changed := sorted(module for module in {*then, *now} if then.get(module) != now.get(module))):
-        return f"code behind its numbers has changed ({', '.join(changed)})"
+    if changed := changed_code(notebook):
+        return f"code behind its numbers has changed ({some(sorted(changed))}); if no number has, run 'make accept'"
     return None
 
 
-def _library(notebook: NotebookNode) -> dict[str, str]:
-    return library.hashes(library.imported("\n".join(cell.source for cell in notebooks.code_cells(notebook))))
+def changed_code(notebook: NotebookNode) -> set[str]:
+    """The library's definitions that a page reaches, and that are new, changed or gone since it was marked."""
+    then, now = notebook.metadata.get("repbook", {}).get("library", {}), _library(notebook)
+    return {name for name, _ in library.dotted(then).items() ^ library.dotted(now).items()}
+
+
+def mark_as_current(chapter: Chapter) -> None:
+    """Note in a chapter's notebook that today's library gives its numbers."""
+    notebook = notebooks.read(chapter.notebook)
+    notebook.metadata.repbook.library = _library(notebook)
+    write_atomically(chapter.notebook, notebooks.serialise(notebook))
+
+
+def _library(notebook: NotebookNode) -> library.Definitions:
+    return library.reached(library.imported("\n".join(cell.source for cell in notebooks.code_cells(notebook))))
 
 
 def _publish(request: Request, variables: Mapping[str, str]) -> Failure | None:

@@ -17,11 +17,14 @@ COMPILE = "REPBOOK_COMPILE"
 DATA = "REPBOOK_DATA"
 FRESH = "REPBOOK_FRESH"
 MICRO_BATCH = "REPBOOK_MICRO_BATCH"
+ON_TRIAL = "REPBOOK_ON_TRIAL"
 OUT = "REPBOOK_OUT"
 PRECISION = "REPBOOK_PRECISION"
 PUBLISHING = "REPBOOK_PUBLISHING"
+REPLAY = "REPBOOK_REPLAY"
 REPOSITORY = "REPBOOK_REPOSITORY"
 SCHEDULER = "REPBOOK_SCHEDULER"
+SIDE_BY_SIDE = "REPBOOK_SIDE_BY_SIDE"
 WORKERS = "REPBOOK_WORKERS"
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
@@ -31,8 +34,8 @@ def _path(variable: str) -> Path | None:
     return Path(value).expanduser().absolute() if value else None
 
 
-def _flag(variable: str) -> bool:
-    return os.environ.get(variable, "").lower() not in {"", "0", "false", "no"}
+def _flag(variable: str, default: str = "0") -> bool:
+    return (os.environ.get(variable) or default).lower() not in {"0", "false", "no"}
 
 
 def _count(variable: str, least: int = 1) -> int | None:
@@ -79,6 +82,11 @@ def publishing() -> bool:
     return _flag(PUBLISHING)
 
 
+def on_trial() -> bool:
+    """Whether `repbook verify` is running this page, which then reads its published results whatever has changed."""
+    return _flag(ON_TRIAL)
+
+
 def scheduler() -> str | None:
     """The address of the Dask scheduler that runs sweeps, if there is one."""
     return os.environ.get(SCHEDULER) or None
@@ -103,6 +111,16 @@ def checkpoint_seconds() -> int:
 def compiled() -> bool:
     """Whether training is to go through `torch.compile`."""
     return _flag(COMPILE)
+
+
+def replay() -> bool:
+    """Whether a GPU may record a training step and replay it."""
+    return _flag(REPLAY, default="1")
+
+
+def side_by_side() -> int:
+    """The most runs that share one GPU."""
+    return _count(SIDE_BY_SIDE) or 16
 
 
 def precision() -> str:

@@ -13,13 +13,13 @@ import numpy as np
 
 from repbook.messages.progress import notify
 from repbook.settings import environment
-from repbook.store import library
+from repbook.store import library, verified
 from repbook.store.files import check_writable, write_atomically
 from repbook.store.locks import locked
 from repbook.store.records import arrays_dir, check_format
 
 FORMAT = 1
-_FORMAT_ENTRY, _LIBRARY_ENTRY = "__format__", "__library__"
+_NOTES = _FORMAT, LIBRARY, FILES = "__format__", "__library__", "__files__"
 
 _computed: set[Path] = set()
 
@@ -34,17 +34,24 @@ def stored_arrays(
     """
     function = compute.func if isinstance(compute, partial) else compute
     path, code = path_of(kind, key), library.digest([str(getattr(function, "__module__", ""))])
+    return once(path, partial(read, path, code), lambda: {**compute(), LIBRARY: np.array(code)})
+
+
+def once(
+    path: Path, find: Callable[[], dict[str, np.ndarray] | None], compute: Callable[[], Mapping[str, Any]]
+) -> dict[str, np.ndarray]:
+    """What `find` finds at `path`, or else what `compute` gives, which is stored there. One process does the work."""
+    kind = path.name.rpartition("-")[0]
     with locked(path, lambda: notify(f"Another process is computing these {kind}. Waiting for it.")):
-        if (path in _computed or not environment.fresh()) and (arrays := read(path, code)) is not None:
+        if (path in _computed or not environment.fresh()) and (arrays := find()) is not None:
             return arrays
         check_writable(path.parent)
         arrays = {entry: np.asarray(values) for entry, values in compute().items()}
         content = io.BytesIO()
-        notes = {_FORMAT_ENTRY: np.array(FORMAT), _LIBRARY_ENTRY: np.array(code)}
-        np.savez(content, allow_pickle=False, **(notes | arrays))
+        np.savez(content, allow_pickle=False, **({_FORMAT: np.array(FORMAT)} | arrays))
         write_atomically(path, content.getbuffer())
         _computed.add(path)
-        return arrays
+        return {name: values for name, values in arrays.items() if name not in _NOTES}
 
 
 def path_of(kind: str, key: Mapping[str, Any]) -> Path:
@@ -65,11 +72,17 @@ def read(path: Path, code: str = "", only: Sequence[str] = ()) -> dict[str, np.n
         return None
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as entries:
-            check_format(int(entries[_FORMAT_ENTRY]), FORMAT, path)
-            if code and str(entries.get(_LIBRARY_ENTRY, code)) != code:
+            check_format(int(entries[_FORMAT]), FORMAT, path)
+            if code and not verified.accepts(str(entries.get(LIBRARY, "")), code):
                 return None
-            names = only or [name for name in entries.files if name not in (_FORMAT_ENTRY, _LIBRARY_ENTRY)]
+            names = only or [name for name in entries.files if name not in _NOTES]
             return {name: entries[name] for name in names}
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
         notify(f"The stored arrays {path.name} are damaged. Computing them again.")
         return None
+
+
+def note(path: Path, name: str) -> str | None:
+    """One of the notes that a file has beside its arrays, such as `FILES`, if it has that one."""
+    with path.open("rb") as file, np.load(file, allow_pickle=False) as entries:
+        return str(entries[name]) if name in entries else None

@@ -11,9 +11,9 @@ import functools
 import hashlib
 import inspect
 import json
-import site
+import os
+import re
 import sys
-import sysconfig
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib import import_module
@@ -26,24 +26,24 @@ from pydantic import BaseModel
 
 from repbook.messages.errors import UserError
 from repbook.store import library, syntax
+from repbook.store.authors import author, author_of_file
 from repbook.store.state import HiddenState, array_state, is_array, is_plain, path_state, state_of
 
-_BOOK = Path(__file__).parents[1]
-_INSTALLED = [
-    Path(folder) for folder in (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
-]
+_FILE_NAME = re.compile(r"[^\n\0]{0,1000}\w\.[A-Za-z]\w{0,11}")
 
 
 class Fingerprint(NamedTuple):
     """A hash, whether it covers any code of the reader's `own`, and whether such code has `patched` repbook.
 
-    `reached` has the dotted names of the functions and classes of repbook's that are used.
+    `reached` has the dotted names of the functions and classes of repbook's that are used, and `files` the
+    texts among its values that name a file.
     """
 
     digest: str
     own: bool
     patched: bool
     reached: frozenset[str]
+    files: frozenset[str]
 
 
 def fingerprint(*values: Any, names: Mapping[str, Any] | None = None) -> Fingerprint:
@@ -55,7 +55,7 @@ def fingerprint(*values: Any, names: Mapping[str, Any] | None = None) -> Fingerp
     except HiddenState as error:
         raise _refusal("A value", error) from None
     digest = hashlib.sha256(text.encode()).hexdigest()[:16]
-    return Fingerprint(digest, walk.own, bool(walk.patches), frozenset(walk.reached))
+    return Fingerprint(digest, walk.own, bool(walk.patches), frozenset(walk.reached), frozenset(walk.files))
 
 
 def _refusal(name: str, error: HiddenState) -> UserError:
@@ -65,27 +65,6 @@ def _refusal(name: str, error: HiddenState) -> UserError:
     )
 
 
-@functools.cache
-def _author(file: str | None) -> str:
-    """Who wrote a file: "book", "library" or "reader"."""
-    if file is None or file.startswith("<frozen"):
-        return "library"
-    path = Path(file)
-    if path.is_relative_to(_BOOK):
-        return "book"
-    return "library" if any(map(path.is_relative_to, _INSTALLED)) else "reader"
-
-
-def author(value: Any) -> str:
-    """Who wrote a function, class or module: "book", "library" or "reader"."""
-    if inspect.isfunction(value):
-        return _author(value.__code__.co_filename)
-    module = value if inspect.ismodule(value) else sys.modules.get(value.__module__)
-    if module is None or module.__name__ == "__main__":
-        return "reader"
-    return _author(getattr(module, "__file__", None))
-
-
 class _Walk:
     """Turns values into JSON. The book's own code is noted by name, and searched for patches."""
 
@@ -93,6 +72,7 @@ class _Walk:
         self.own = False
         self.patches: list[str] = []
         self.reached: set[str] = set()
+        self.files: set[str] = set()
         self.names: dict[int, str] = {}
         self._seen: dict[int, tuple[int, Any]] = {}
         self._searched: set[Any] = set()
@@ -110,10 +90,13 @@ class _Walk:
             return path_state(value)
         if isinstance(value, enum.Enum):
             return [value.name, self.describe(value.value)]
+        if isinstance(value, str) and _FILE_NAME.fullmatch(value) and os.path.isfile(value):  # noqa: PTH113 (Path raises on a long name)
+            self.files.add(value)
         if value is None or isinstance(value, bool | int | float | complex | str | bytes | range | slice):
             return repr(value.item() if isinstance(value, np.generic) else value)
         if inspect.ismodule(value):
-            return value.__name__
+            mine = author(value) == "reader" and value.__name__ != "__main__"
+            return [value.__name__, self._again(value) or self.describe(_members(value))] if mine else value.__name__
         if inspect.isfunction(value) and hasattr(value, "__wrapped__") and author(value) == "library":
             return [value.__code__.co_name, self.describe(value.__wrapped__)]  # torch.no_grad, say
         if (inspect.isfunction(value) or inspect.isclass(value)) and author(value) != "reader":
@@ -139,27 +122,39 @@ class _Walk:
     def _function(self, function: Any) -> Any:
         code = function.__code__
         scope = {**function.__globals__, **_closure(function)}
-        used = {}
+        used, mentioned = {}, syntax.every_name(code)
+        self.files |= set(filter(_FILE_NAME.fullmatch, syntax.texts(code)))
         for name, attributes in syntax.names_used(code).items():
             if name in scope:
                 self.names.setdefault(id(scope[name]), name)
-                used[name] = self._parts(scope[name], attributes)
+                used[name] = self._parts(scope[name], attributes, mentioned)
         for name in syntax.imports(code):
             if author(module := _imported(name)) == "reader":
-                used[f"import {name}"] = self._parts(module, syntax.every_name(code))
+                used[f"import {name}"] = self._parts(module, mentioned, mentioned)
             elif author(module) == "book":
-                self.reached |= {f"{name}.{member}" for member in syntax.every_name(code)}
+                self.reached |= {f"{name}.{member}" for member in mentioned}
         return [syntax.of_function(code), self.describe((function.__defaults__, function.__kwdefaults__)), used]
 
-    def _parts(self, value: Any, attributes: frozenset[str] | None) -> Any:
-        """Of a module or of settings, only what is read counts: `settings.width` does not depend on the device."""
+    def _parts(
+        self, value: Any, attributes: frozenset[str] | None, mentioned: frozenset[str], above: tuple[Any, ...] = ()
+    ) -> Any:
+        """Of a module or of settings, only what is read counts: `settings.width` does not depend on the device.
+
+        In a module within a module, as in `package.metrics.scale`, that is whatever the function has `mentioned`.
+        """
         holder = isinstance(value, ModuleType | BaseModel | SimpleNamespace)
         if not holder or (inspect.ismodule(value) and author(value) == "library"):
             return self.describe(value)
         if attributes is None:
             return self.describe(_members(value) if inspect.ismodule(value) else value)
-        found = {name: getattr(value, name) for name in sorted(attributes) if hasattr(value, name)}
-        return {name: self.describe(part) for name, part in found.items()}
+        described = {}
+        for name, part in ((name, getattr(value, name)) for name in sorted(attributes) if hasattr(value, name)):
+            if not inspect.ismodule(part):
+                described[name] = self.describe(part)
+            elif part not in above:
+                inner = self._parts(part, mentioned, mentioned, (*above, part))
+                described[name] = part.__name__ if author(part) == "book" else inner
+        return described
 
     def _class(self, kind: type) -> Any:
         members = {name: self.describe(member) for name, member in sorted(_members(kind).items())}
@@ -233,7 +228,7 @@ def _members(owner: Any) -> dict[str, Any]:
             member = member.fget if isinstance(member, property) else member.func
         member = member.__func__ if isinstance(member, staticmethod | classmethod) else member
         code = getattr(inspect.unwrap(member), "__code__", None) if inspect.isfunction(member) else None
-        made = code is None or code.co_filename == "<string>" or _author(code.co_filename) == "library"
+        made = code is None or code.co_filename == "<string>" or author_of_file(code.co_filename) == "library"
         written = code is not None and code.co_qualname.endswith(f"{owner.__name__}.{name}")
         if name.startswith("__annotate"):  # From Python 3.14 on, annotations are compiled into a function.
             continue

@@ -16,7 +16,7 @@ PARTIAL = ".partial"
 
 def write_atomically(path: Path, content: bytes | memoryview) -> None:
     """Replace `path` by `content`, or leave it as it was."""
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    partial = path.with_name(f".{path.name[:200]}.{uuid.uuid4().hex[:12]}{PARTIAL}")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -9,6 +10,9 @@ from typing import Literal
 from filelock import Timeout
 
 from repbook.messages.errors import UserError
+from repbook.messages.wording import printable
+from repbook.settings import environment
+from repbook.store.files import PARTIAL
 from repbook.store.locks import lock_for
 from repbook.store.records import RECORD, arrays_dir, checkpointed_steps, read_record, runs_dir
 
@@ -34,7 +38,10 @@ def entries() -> list[Entry]:
 
 
 def clear(names: Sequence[str] = ()) -> list[Entry]:
-    """Remove the entries whose names start with one of `names`, or all, and return them. Those in use are left."""
+    """Remove the entries whose names start with one of `names`, or all, and return them. Those in use are left.
+
+    What a killed process left half written is removed too.
+    """
     stored = entries()
     for name in names:
         if not name or not any(entry.name.startswith(name) for entry in stored):
@@ -49,6 +56,11 @@ def clear(names: Sequence[str] = ()) -> list[Entry]:
         except Timeout:
             continue
         removed.append(entry)
+    for partial in environment.cache_dir().glob(f"*/.*{PARTIAL}"):
+        # A writer that is still alive holds the lock of the entry that the file is to become.
+        target = partial.with_name(partial.stem[1:].rpartition(".")[0] or partial.name)
+        with suppress(Timeout), lock_for(target).acquire(blocking=False):
+            partial.unlink(missing_ok=True)
     return removed
 
 
@@ -69,4 +81,4 @@ def _state(path: Path) -> tuple[State, str]:
         record = read_record(path / RECORD)
     except (ValueError, UserError):
         return "unreadable", "damaged, or from a later release"
-    return "finished", f"{record.label}, {record.steps:,} steps"
+    return "finished", f"{printable(record.label)}, {record.steps:,} steps"

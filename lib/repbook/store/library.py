@@ -1,7 +1,7 @@
 """The code of repbook's own that some of its names reach. A stored result and a published page both depend on it.
 
 Names are followed through the source files, from each function, class or constant to those that it mentions, so
-nothing has to be imported. Comments, annotations and layout do not count.
+nothing has to be imported. Comments, annotations, layout, and what is raised or printed do not count.
 """
 
 import ast
@@ -10,12 +10,14 @@ import json
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from repbook.store import verified
+from repbook.store.silence import silenced
 from repbook.store.syntax import plain
 
 ROOT = Path(__file__).parents[2]
@@ -26,9 +28,11 @@ NO_BEARING = {
 }
 """Modules and packages that only show, keep, fetch or share out work. They cannot change a number."""
 
-VERIFIED = {"repbook.layers": "36d028e27c54", "repbook.training": "c4fa7f0456b2"}
-"""Every run goes through these packages, and most changes to them alter no result. So each counts only while its hash
-differs from the one here, which is that of code that has been shown to give the stored results."""
+LOOP = "repbook.layers", "repbook.training"
+"""Every run goes through these packages, so each counts as a whole, and only until a change to it has been verified."""
+
+Definitions = dict[str, dict[str, str]]
+"""By module and then by name, the hash of each function, class and constant."""
 
 _STARTED = time.time()
 
@@ -38,20 +42,29 @@ class _Definition(NamedTuple):
     mentions: frozenset[str]
 
 
-def hashes(names: Iterable[str], root: Path = ROOT) -> dict[str, str]:
-    """By module, a hash of the code that dotted names such as "repbook.analysis.project" reach."""
-    return dict(_hashes(frozenset(names), root, tuple(map(_state, root.glob("repbook/*/*.py*")))))
+def reached(names: Iterable[str], root: Path = ROOT) -> Definitions:
+    """The code that dotted names such as "repbook.analysis.project" reach."""
+    return _reached(frozenset(names), root, tuple(map(_state, root.glob("repbook/*/*.py*"))))
 
 
 def digest(names: Iterable[str]) -> str:
     """One hash for all that the names reach. It stays the same when a module is only renamed."""
-    return _hash(sorted(hashes(names).values()))
+    hashes = (
+        _hash(sorted(map(verified.as_released, parts.values())))
+        for module, parts in reached(names).items()
+        if not (module in LOOP and verified.is_the_loop(module, parts["*"]))
+    )
+    return _hash(sorted(hashes))
 
 
-def package_hash(package: str, root: Path = ROOT) -> str:
-    """The hash of a whole package, as `VERIFIED` holds it."""
-    files = _file(package, root).parent.glob("*.py")
-    return _hash(sorted(_reach((f"{package}.{file.stem}" for file in files), root, {}).values()))
+def loop_hashes() -> dict[str, str]:
+    """The hash of each package of the loop."""
+    return {package: parts["*"] for package, parts in reached(LOOP).items()}
+
+
+def dotted(definitions: Definitions) -> dict[str, str]:
+    """The same hashes by their dotted names."""
+    return {f"{module}.{name}": code for module, parts in definitions.items() for name, code in parts.items()}
 
 
 def name_of(value: Any) -> str:
@@ -65,16 +78,16 @@ def imported(code: str) -> list[str]:
 
 
 @cache
-def _hashes(names: frozenset[str], root: Path, states: tuple[Any, ...]) -> dict[str, str]:
-    found = _reach(names, root, VERIFIED)
-    for package in found.keys() & VERIFIED.keys():
-        found[package] = package_hash(package, root)
-    return {module: value for module, value in found.items() if value != VERIFIED.get(module)}
+def _reached(names: frozenset[str], root: Path, states: tuple[Any, ...]) -> Definitions:
+    found = _reach(names, root, whole=LOOP)
+    for package in found.keys() & LOOP:
+        found[package] = {"*": _hash(sorted(dotted(_reach([package], root, whole=())).values()))}
+    return found
 
 
-def _reach(names: Iterable[str], root: Path, whole: Mapping[str, str]) -> dict[str, str]:
+def _reach(names: Iterable[str], root: Path, whole: Collection[str]) -> Definitions:
     """Follow names to their definitions, and those to what they mention. A package in `whole` is only noted."""
-    found: dict[str, list[str]] = defaultdict(list)
+    found: Definitions = defaultdict(dict)
     pending, seen = list(names), set()
     while pending:
         name = pending.pop()
@@ -83,15 +96,16 @@ def _reach(names: Iterable[str], root: Path, whole: Mapping[str, str]) -> dict[s
             continue
         seen.add(name)
         if (package := ".".join(module.split(".")[:2])) in whole:
-            found[package] = []
+            found[package] = {}
         elif (path := _file(module, root)).is_file():
             definitions = _definitions(module, path, *_state(path))
             if member is None:
                 pending += (f"{module}.{each}" for each in definitions)
             elif definition := definitions.get(member):
-                found[module] += [definition.digest] if definition.digest else []
+                if definition.digest:
+                    found[module][member] = definition.digest
                 pending += definition.mentions
-    return {module: _hash(sorted(parts)) for module, parts in sorted(found.items()) if parts or module in whole}
+    return {module: dict(sorted(parts.items())) for module, parts in sorted(found.items())}
 
 
 def _state(path: Path) -> tuple[float, str]:
@@ -106,7 +120,7 @@ def _state(path: Path) -> tuple[float, str]:
 @cache
 def _definitions(module: str, path: Path, changed: float, doubt: str) -> dict[str, _Definition]:
     """A module's top-level names. An imported one only points to its origin."""
-    tree = ast.parse(path.read_bytes())
+    tree = silenced(ast.parse(path.read_bytes()))
     imports = list(_imports(tree, module if path.suffix == ".pyi" else module.rpartition(".")[0]))
     statements = defaultdict(list)
     for node in tree.body:
@@ -150,3 +164,7 @@ def _file(module: str, root: Path) -> Path:
 
 def _hash(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]
+
+
+NONE = _hash([])
+"""The `digest` of names that reach no code, or only the verified loop."""

@@ -1,7 +1,7 @@
 """Locks that let several processes share the store."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -15,17 +15,23 @@ def lock_for(entry: Path) -> FileLock:
 
 
 @contextmanager
-def locked(entry: Path, on_wait: Callable[[], None]) -> Iterator[None]:
-    """Hold an entry's lock. The system releases it when its holder dies, so it is never stale."""
+def locked_if_free(entry: Path) -> Iterator[bool]:
+    """Hold an entry's lock unless another has it, and say which. The system releases it when its holder dies."""
     lock = lock_for(entry)
-    with writing(entry):
+    with writing(entry), suppress(Timeout):
         Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            on_wait()
-            lock.acquire(poll_interval=0.2)
+        lock.acquire(blocking=False)
     try:
-        yield
+        yield lock.is_locked
     finally:
         lock.release()
+
+
+@contextmanager
+def locked(entry: Path, on_wait: Callable[[], None]) -> Iterator[None]:
+    """Hold an entry's lock, after waiting for it if need be."""
+    with locked_if_free(entry) as held:
+        if not held:
+            on_wait()
+        with nullcontext() if held else lock_for(entry).acquire(poll_interval=0.2):
+            yield

@@ -20,14 +20,18 @@ class Record(BaseModel):
     Attributes:
         curve: Columns "step", "epoch", "train/loss" (the mean since the last row) and "validation/<measure>".
         scores: What the task's `score` returned.
-        seconds: Time on the clock, over all of the run's resumptions. `cpu_seconds` is processor time.
+        seconds: Time on the clock, over all of the run's resumptions. `cpu_seconds` is processor time. Runs that share
+            a GPU share both equally, and `side_by_side` is the most that did.
         digest: A hash of the final weights.
         shards: The SHA-256 of each file of weights beside the record, by name. Empty if the weights are not kept.
-        code: The fingerprint of the reader's own code behind the run. Empty for the book's tasks.
+        code: The fingerprint of the task's code. Empty if it was not recorded, or if all of that code is repbook's.
         library: A hash of the code of repbook's behind the run. Empty if it was not recorded.
         precision: The arithmetic of the forward pass, "float32" or "bfloat16". Empty if it was not recorded.
         micro_batch: The most examples in one forward pass, if there was a limit.
         carried_from: If the run was trained with an earlier form of its model, shown to be equivalent, that run's key.
+        files: A hash of each file or folder that the task's code read, by the name that it used. None if not recorded.
+        columns: The names of the training split's columns, in their order. None if they were not recorded.
+        restorable: Whether a newly built model with the run's weights gave the loss of the model that was trained.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -52,6 +56,10 @@ class Record(BaseModel):
     precision: str = ""
     micro_batch: int | None = None
     carried_from: str = ""
+    files: dict[str, str] | None = None
+    columns: list[str] | None = None
+    side_by_side: int = 1
+    restorable: bool = True
 
     @property
     def on_cpu(self) -> bool:

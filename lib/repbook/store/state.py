@@ -11,6 +11,7 @@ import inspect
 import io
 import logging
 from collections import Counter, OrderedDict
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType, SimpleNamespace
@@ -52,9 +53,14 @@ def array_state(value: Any) -> list[Any]:
 
 def path_state(path: Path) -> Any:
     """A path with its file's content, or with that of every file in its folder."""
-    files = sorted(path.rglob("*")) if path.is_dir() else [path]
-    contents = [[file.relative_to(path).as_posix(), _content(file)] for file in files if file.is_file()]
+    contents = [[file.relative_to(path).as_posix(), content_of(file)] for file in sorted(_files_at(path))]
     return [repr(path), contents] if contents else repr(path)
+
+
+def content_of(file: Path) -> str:
+    """The SHA-256 of a file."""
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
 def state_of(value: Any) -> Any:
@@ -76,15 +82,17 @@ def state_of(value: Any) -> Any:
         return getattr(value, "__dict__", None) or {"text": repr(value)}
     (maker, arguments), (state, items, pairs) = reduced[:2], (*reduced[2:], None, None, None)[:3]
     if len(arguments) == 1 and arguments[0] is type(value) and items is None and pairs is None:
-        return {} if state is None else _without_shared_generator(state)  # An ordinary object is its attributes.
+        return {} if state is None else _without_the_process(state)  # An ordinary object is its attributes.
     return maker, arguments, state, list(items or ()), list(pairs or ())
 
 
-def _without_shared_generator(state: Any) -> Any:
-    """SciPy's distributions point to NumPy's global generator, which is the process's and differs in each."""
-    if type(state) is not dict or not any(part is _SHARED_GENERATOR for part in state.values()):
+def _without_the_process(state: Any) -> Any:
+    """Leave out what differs in each process: SciPy's distributions point to NumPy's global generator, and
+    scikit-learn's vectorisers note the address of their stop words."""
+    if type(state) is not dict:
         return state
-    return {name: part for name, part in state.items() if part is not _SHARED_GENERATOR}
+    kept = {name: part for name, part in state.items() if part is not _SHARED_GENERATOR and name != "_stop_words_id"}
+    return state if len(kept) == len(state) else kept
 
 
 def _only_names_or_reports(value: Any) -> bool:
@@ -99,6 +107,10 @@ def _type_name(value: Any) -> str:
     return f"{type(value).__module__}.{type(value).__name__}"
 
 
-def _content(file: Path) -> str:
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()
+def _files_at(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """A file, or the files below a folder. Links are followed, except those that lead back up."""
+    if path.is_file():
+        yield path
+    elif path.is_dir() and (real := path.resolve()) not in above:
+        for entry in path.iterdir():
+            yield from _files_at(entry, above | {real})

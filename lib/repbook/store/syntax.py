@@ -1,8 +1,11 @@
 """Python code in a form that comments, layout, annotations and the version of Python do not change."""
 
+import __future__
+
 import ast
 import dis
 import linecache
+import warnings
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
@@ -29,15 +32,23 @@ def plain(node: Any) -> Any:
 
 @cache
 def of_function(code: CodeType) -> Any:
-    """A function's arguments and body. Without its source, as at a bare prompt, its bytecode has to serve."""
+    """A function's arguments and body.
+
+    Its bytecode has to serve if there is no source, as at a bare prompt, or if the file has been saved since it was
+    imported, so that the source is not what runs.
+    """
     linecache.checkcache(code.co_filename)
     try:
         tree = ast.parse("".join(linecache.getlines(code.co_filename)))
     except SyntaxError:
         return _bytecode(code)
-    functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda))
-    found = [node for node in functions if _is_source_of(node, code)]
-    return [plain(found[-1].args), plain(found[-1].body)] if found else _bytecode(code)
+    for statement in tree.body:
+        functions = (node for node in ast.walk(statement) if isinstance(node, ast.FunctionDef | ast.Lambda))
+        found = [node for node in functions if _is_source_of(node, code)]
+        # A file is compiled whole and a notebook's cell by statements, and the bytecode differs between the two.
+        if found and (_compiles_to([statement], code) or _compiles_to(tree.body, code)):
+            return [plain(found[-1].args), plain(found[-1].body)]
+    return _bytecode(code)
 
 
 @cache
@@ -68,6 +79,13 @@ def every_name(code: CodeType) -> frozenset[str]:
     return frozenset(name for part in _nested(code) for name in part.co_names)
 
 
+def texts(code: CodeType) -> list[str]:
+    """The strings that are written in a function."""
+    constants = (constant for part in _nested(code) for constant in part.co_consts)
+    items = (item for constant in constants for item in (constant if isinstance(constant, tuple) else [constant]))
+    return [item for item in items if isinstance(item, str)]
+
+
 def _nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
@@ -90,6 +108,18 @@ def _is_source_of(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
     return all((node.lineno, node.col_offset) <= start <= (node.end_lineno, node.end_col_offset) for start in starts)  # type: ignore[operator]
 
 
-def _bytecode(code: CodeType) -> Any:
-    constants = [_bytecode(item) if isinstance(item, CodeType) else ascii(item) for item in code.co_consts]
-    return [code.co_code.hex(), code.co_names, code.co_varnames, constants]
+def _compiles_to(statements: list[ast.stmt], code: CodeType) -> bool:
+    flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    try:
+        with warnings.catch_warnings(action="ignore"):  # They were shown when the code was first compiled.
+            module = compile(ast.Module(statements, []), code.co_filename, "exec", flags, dont_inherit=True)
+    except SyntaxError:
+        return False
+    alike = (part for part in _nested(module) if part.co_firstlineno == code.co_firstlineno)
+    return _bytecode(code) in map(_bytecode, alike)
+
+
+def _bytecode(code: Any) -> Any:
+    if not isinstance(code, CodeType):
+        return sorted(map(ascii, code)) if isinstance(code, frozenset) else ascii(code)
+    return [code.co_code.hex(), code.co_names, code.co_varnames, list(map(_bytecode, code.co_consts))]
