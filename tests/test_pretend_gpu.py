@@ -46,17 +46,18 @@ def stepper(job, device=GPU):
     from repbook.training import Execution
     from repbook.training.stepping import Stepper
 
-    return Stepper(job, torch.device(device), Execution(compile=False, precision="float32"))
+    return Stepper(job, torch.device(device), Execution(compile=False, precision="float32", replay=False))
 
 
 def waits_in_steps(job):
     """Train a few steps. The first may send an epoch's order to the device, and the others should wait for nothing."""
     run = stepper(job)
-    run.advance()
-    pretend_gpu.WAITS.clear()
-    losses = [run.advance() for _ in range(3)]
-    waits = list(pretend_gpu.WAITS)
-    assert all(loss.device.type == GPU and loss.isfinite() for loss in losses)
+    with run.lane.turn():
+        run.advance()
+        pretend_gpu.WAITS.clear()
+        losses = [run.advance() for _ in range(3)]
+        waits = list(pretend_gpu.WAITS)
+        assert all(loss.device.type == GPU and loss.isfinite() for loss in losses)
     return waits
 
 
@@ -86,7 +87,8 @@ def test_every_chapter_s_models_train_and_evaluate_and_no_step_waits(on_gpu):
         for name, job in jobs.items():
             assert not waits_in_steps(job), name
             run = stepper(job)
-            assert evaluate(job.task, run.model, run.data.validation)["loss"].isfinite().all(), name
+            with run.lane.turn():
+                assert evaluate(job.task, run.model, run.data.validation)["loss"].isfinite().all(), name
 
 
 def test_every_readout_trains_and_a_planted_tensor_or_wait_is_caught(on_gpu):
@@ -105,32 +107,6 @@ def test_every_readout_trains_and_a_planted_tensor_or_wait_is_caught(on_gpu):
         assert waits(lambda h: h[:, 0] / h.max().item())
         with pytest.raises(RuntimeError, match="same device"):
             waits(lambda h: h[:, 0] * torch.ones(32))
-
-
-@pytest.mark.parametrize(("first", "then"), [(GPU, GPU), (GPU, "cpu"), ("cpu", GPU)])
-def test_a_run_resumes_from_its_checkpoint_on_either_device(on_gpu, first, then, tmp_path):
-    @on_gpu
-    def resume():
-        import toy
-
-        from repbook.training import Execution, loop
-
-        job, steps = toy.job(task=toy.Toy(dropout=0), sam=0.05, clip=1.0), []
-
-        def fit(folder, device, on_step):
-            folder.mkdir(exist_ok=True)
-            return loop.fit(job, folder, torch.device(device), 1, Execution(checkpoint_seconds=0), on_step)[0]
-
-        def stop(step):
-            if step == 10:
-                raise KeyboardInterrupt
-
-        loop.LOOK_SECONDS = 0
-        with pytest.raises(KeyboardInterrupt):
-            fit(tmp_path / "broken", first, stop)
-        resumed, whole = fit(tmp_path / "broken", then, steps.append), fit(tmp_path / "whole", "cpu", lambda _: None)
-        assert min(steps) >= 9
-        assert resumed.curve["validation/loss"] == pytest.approx(whole.curve["validation/loss"], abs=0.02)
 
 
 @pytest.mark.parametrize("architecture", ["vit", "dinov2", "dinov2_with_registers"])

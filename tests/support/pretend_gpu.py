@@ -5,7 +5,9 @@ in `WAITS`. A device cannot be taken out of torch again, so call `install` in a 
 experimental part of torch, that for backends written in Python.
 """
 
+import pretend_cuda
 import torch
+from pretend_cuda import GENERATOR, now
 from torch.utils import _device, backend_registration
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -42,6 +44,12 @@ class OnDevice(torch.Tensor):
         parts = index if isinstance(index, tuple) else (index,)
         return super().__getitem__(tuple(torch.tensor(part) if isinstance(part, list) else part for part in parts))
 
+    def __deepcopy__(self, memo):
+        return memo.setdefault(id(self), self.detach().clone().requires_grad_(self.requires_grad))
+
+    def data_ptr(self):
+        return self.inner.data_ptr()
+
     def tolist(self):
         return self.cpu().tolist()
 
@@ -73,11 +81,15 @@ def _apply(operator, args, kwargs):
     may_cross = family in _COPIES or (family in _INDEXING and isinstance(args[0], OnDevice))
     if (from_host and from_device and not may_cross) or kwargs.get("generator"):
         raise RuntimeError(f"Expected all tensors to be on the same device, in {operator}")
-    if from_host or not to_device or family in _READS:
+    masked = family is _aten.index and any(tensor.dtype == torch.bool for tensor in tensors[1:])
+    if from_host or not to_device or masked or family in _READS:
         WAITS.append(str(operator))
+        pretend_cuda.wait()
 
     inner_args, inner_kwargs = tree_map_only(OnDevice, lambda tensor: tensor.inner, (args, kwargs))
-    result = operator(*inner_args, **inner_kwargs | ({"device": "cpu"} if kwargs.get("device") else {}))
+    inner_kwargs |= {"device": "cpu"} if kwargs.get("device") else {}
+    on_host = {id(tensor) for tensor in tensors if not isinstance(tensor, OnDevice)}
+    result = pretend_cuda.launch(operator, inner_args, inner_kwargs, on_host)
     changed = {id(getattr(tensor, "inner", tensor)): tensor for tensor in tensors if operator._schema.is_mutable}
 
     def outside(inner):
@@ -92,13 +104,37 @@ def _apply(operator, args, kwargs):
 
 
 class _Backend(backend_registration._DummyBackendModule):
-    """What `torch.cuda` is to CUDA. The device draws from the CPU's generator."""
+    """What `torch.cuda` is to CUDA."""
+
+    Stream, CUDAGraph, stream = pretend_cuda.Stream, pretend_cuda.CUDAGraph, staticmethod(pretend_cuda.stream)
+    default_generators = (GENERATOR,)
+
+    def current_stream(self, device=None):
+        return now.stream
+
+    def manual_seed_all(self, seed):
+        GENERATOR.state.manual_seed(seed)
 
     def get_rng_state(self, device=None):
-        return torch.get_rng_state()
+        return GENERATOR.state.get_state()
 
     def set_rng_state(self, state, device=None):
-        torch.set_rng_state(state)
+        GENERATOR.state.set_state(state)
+
+    def get_sync_debug_mode(self):
+        return now.sync_mode
+
+    def set_sync_debug_mode(self, mode):
+        now.sync_mode = mode
+
+    def mem_get_info(self, device):
+        return now.free_memory, 100
+
+    def memory_reserved(self, device):
+        return 1
+
+    def empty_cache(self):
+        pass
 
     def get_amp_supported_dtype(self):
         return [torch.bfloat16]
@@ -120,6 +156,7 @@ def install():
     _device._device_constructors()  # torch lists them once, and must see its own.
     torch.tensor, torch.as_tensor = map(_through_the_host, (torch.tensor, torch.as_tensor))
     _EveryOperator().__enter__()
+    now.stream = now.default_stream = pretend_cuda.Stream()
 
     from repbook.training import devices
 

@@ -10,7 +10,7 @@ from repbook.messages.errors import UserError
 from repbook.pretrained.precision import accelerate
 from repbook.training import Execution, devices, train
 from repbook.training.devices import pick_device
-from repbook.training.execution import borrowed, onednn_keeps_float32
+from repbook.training.execution import allow_tf32, onednn_keeps_float32
 from repbook.training.stepping import Stepper
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -89,10 +89,8 @@ def test_asking_for_a_gpu_without_kernels_is_a_clear_error(monkeypatch):
 
 
 @pytest.mark.parametrize("tf32", [False, True])
-def test_tf32_is_one_choice_for_products_and_convolutions_and_is_put_back(monkeypatch, tf32):
-    monkeypatch.setattr(torch.cuda, "get_rng_state", lambda device: torch.zeros(1))
-    monkeypatch.setattr(torch.cuda, "set_rng_state", lambda state, device: None)
-    with borrowed(torch.device("cuda"), 1, tf32):
+def test_tf32_is_one_choice_for_products_and_convolutions_and_is_put_back(tf32):
+    with allow_tf32(tf32):
         assert (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32) == (tf32, tf32)
     assert (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32) == (False, True)
 
@@ -243,4 +241,5 @@ def test_a_checkpoint_moves_between_devices(names):
     first.advance()
     second.restore({name: value.cpu().clone() for name, value in first.state().items()}, first.step)
     first.advance(), second.advance()
+    torch.cuda.synchronize()
     torch.testing.assert_close(first.model.cpu().state_dict(), second.model.cpu().state_dict(), atol=2e-3, rtol=0)

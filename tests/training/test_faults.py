@@ -13,7 +13,8 @@ from repbook.messages import progress
 from repbook.messages.errors import UserError
 from repbook.store import inventory
 from repbook.training import DivergedError, Execution, announce_cost, checkpoints, train
-from repbook.training.runs import find, obtain
+from repbook.training.runs import find
+from repbook.training.sharing import train_all
 
 JOB = toy.job(sam=0.05)
 
@@ -48,7 +49,7 @@ def stop_early(monkeypatch):
 
     monkeypatch.setattr("repbook.training.loop.LOOK_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
-        obtain(JOB, "cpu", 1, Execution(checkpoint_seconds=0), on_step)
+        list(train_all([JOB], "cpu", 1, Execution(checkpoint_seconds=0), lambda _, step: on_step(step)))
 
 
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
@@ -104,7 +105,7 @@ def test_a_full_disk_is_explained_and_leaves_the_last_checkpoint_whole(unbroken,
     try:
         with monkeypatch.context() as patch, pytest.raises(UserError, match="the disk is full"):
             patch.setattr("repbook.training.loop.notify", lambda _: None)
-            obtain(JOB, "cpu", 1, Execution(checkpoint_seconds=0), lambda _: None)
+            list(train_all([JOB], "cpu", 1, Execution(checkpoint_seconds=0)))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert sorted(before[0].parent.iterdir()) == before

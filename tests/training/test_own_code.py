@@ -12,7 +12,7 @@ from repbook import UserError
 from repbook.invertible_interpretation import fitting
 from repbook.settings import environment
 from repbook.store import measure_once
-from repbook.training import Classify, Execution, Job, Recipe, Splits, Task, stepping, sweep, sweeps, train
+from repbook.training import Classify, Execution, Job, Recipe, Splits, Task, sharing, stepping, sweep, sweeps, train
 
 pytestmark = pytest.mark.usefixtures("store")
 MODEL, define, own_job = notebook_cells.MODEL, notebook_cells.define, notebook_cells.job
@@ -193,7 +193,7 @@ def test_a_pool_trains_a_notebook_s_model_to_the_same_bits(monkeypatch, tmp_path
     monkeypatch.delenv(environment.WORKERS)
     monkeypatch.setattr(sweeps, "_threads", lambda: 2)
     monkeypatch.setattr(sweeps, "WORTH_A_POOL_SECONDS", 0)
-    monkeypatch.setattr(sweeps, "obtain", lambda *_: pytest.fail("it trained in this process"))
+    monkeypatch.setattr(sharing, "Loop", lambda *_: pytest.fail("it trained in this process"))
     there = sweep({"net": own_job()}, "cpu", seeds=2)
     assert [(run.record.key, run.digest) for run in there.runs] == [(run.job.key, run.digest) for run in here.runs]
 

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("store")
 
 
 def forbid_training(monkeypatch):
-    monkeypatch.setattr("repbook.training.runs.fit", lambda *_: pytest.fail("it trained again"))
+    monkeypatch.setattr("repbook.training.sharing.Loop", lambda *_: pytest.fail("it trained again"))
     monkeypatch.setattr(sweeps, "_trained", set())
 
 

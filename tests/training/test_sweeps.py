@@ -13,8 +13,9 @@ import toy
 
 from repbook import cli
 from repbook.messages.errors import UserError
-from repbook.training import Execution, sweep, sweeps
+from repbook.training import Execution, pool, sharing, sweep, sweeps
 from repbook.training.cluster import connect
+from repbook.training.job import as_they_are_now
 
 
 def jobs(first=0):
@@ -32,8 +33,8 @@ def two_cores(monkeypatch):
 
 
 def test_runs_start_longest_first_and_come_back_in_order(store, monkeypatch):
-    started, obtain = [], sweeps.obtain
-    monkeypatch.setattr(sweeps, "obtain", lambda job, *rest: started.append(job.recipe.epochs) or obtain(job, *rest))
+    started, loop = [], sharing.Loop
+    monkeypatch.setattr(sharing, "Loop", lambda job, *rest: started.append(job.recipe.epochs) or loop(job, *rest))
     assert [run.job.recipe.epochs for run in sweep([*jobs(), jobs()[0]], "cpu")] == [3, 6, 4, 5, 3]
     assert started == [6, 5, 4, 3]
 
@@ -49,11 +50,20 @@ def test_each_gpu_gets_a_worker(two_cores, monkeypatch):
     assert sweeps.lay_out(jobs(), "cuda").workers == ["cuda:0", "cuda:1", "cuda:2"]
 
 
+def test_a_worker_can_take_a_gpu_s_whole_share(store):
+    longest_first = sorted(as_they_are_now(jobs()), key=lambda job: -job.steps)
+    assert all(job.key and job.library for job in longest_first)
+    shares = sweeps._dealt(longest_first, 2)
+    assert [[job.recipe.epochs for job in share] for share in shares] == [[6, 3], [5, 4]]
+    runs = pool.train_all(shares[:1], ["cpu"], 1, Execution(), lambda job, step: None)
+    assert [(run.job, run.record.key) for run in runs] == [(job, job.key) for job in shares[0]]
+
+
 def test_a_pool_gives_the_same_bits(store, two_cores, monkeypatch, tmp_path):
     here = sweep(jobs(), "cpu")
     monkeypatch.setenv("REPBOOK_CACHE", str(tmp_path / "other"))
     monkeypatch.setattr(sweeps, "WORTH_A_POOL_SECONDS", 0)
-    monkeypatch.setattr(sweeps, "obtain", lambda *_: pytest.fail("it trained in this process"))
+    monkeypatch.setattr(sharing, "Loop", lambda *_: pytest.fail("it trained in this process"))
     assert digests(sweep(jobs(), "cpu")) == digests(here)
 
 

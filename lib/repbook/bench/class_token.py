@@ -8,7 +8,14 @@ from torch import Tensor, nn
 from torchvision import transforms
 
 from repbook.bench.timing import Benchmark
-from repbook.bench.training import baseline_steps, compiled_steps, noise_images, training_steps, without_kernel
+from repbook.bench.training import (
+    baseline_steps,
+    compiled_steps,
+    noise_images,
+    side_by_side,
+    training_steps,
+    without_kernel,
+)
 from repbook.edition.models import page_models
 from repbook.training import Classify, Job, Recipe, Splits
 
@@ -44,4 +51,6 @@ def benchmarks(device: torch.device, small: bool) -> Iterator[Benchmark]:
         baselines["ours without the kernel"] = without_kernel(training_steps(job, device, steps))
     compiled = {"nn.MultiheadAttention, compiled": compiled_steps(BaselineClassifier(), *usual)}
     ours = training_steps(job, device, steps)
-    yield Benchmark("class token", "images", steps * BATCH, ours, baselines, job.example_flops, compiled)
+    alone = Benchmark("class token", "images", steps * BATCH, ours, baselines, job.example_flops, compiled)
+    yield alone
+    yield from side_by_side(alone, job, device, steps)

@@ -21,6 +21,7 @@ def run(names: Sequence[str], device: torch.device, rounds: int, small: bool, co
     """Time the named chapters, or all that have a benchmark.
 
     A chapter's ratio is the geometric mean, over its headline benchmarks, of the ratio to each one's first baseline.
+    On a GPU, its ratio for a sweep is the same over the benchmarks whose runs train side by side.
     """
     peak = matrix_peak(device, small)
     benchmarks: dict[str, list[dict[str, Any]]] = {}
@@ -41,7 +42,10 @@ def run(names: Sequence[str], device: torch.device, rounds: int, small: bool, co
         name: statistics.geometric_mean(row["ratio"] for row in rows if row["headline"])
         for name, rows in benchmarks.items()
     }
-    return {"ratios": ratios, "hardware": hardware(device), "peak_flops": peak, "benchmarks": benchmarks}
+    swept = {name: [row["ratio"] for row in rows if row["runs"] > 1] for name, rows in benchmarks.items()}
+    sweeps = {name: statistics.geometric_mean(own) for name, own in swept.items() if own}
+    results = {"ratios": ratios, "sweep_ratios": sweeps, "hardware": hardware(device)}
+    return results | {"peak_flops": peak, "benchmarks": benchmarks}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -69,7 +73,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             baselines = dict.fromkeys(
                 next(iter(row["baselines"])) for row in results["benchmarks"][name] if row["headline"]
             )
-            print(f"{name}: {ratio:,.2f} times {' or '.join(baselines)}")
+            swept = f", and {sweep:,.2f} times in a sweep" if (sweep := results["sweep_ratios"].get(name)) else ""
+            print(f"{name}: {ratio:,.2f} times {' or '.join(baselines)}{swept}")
     return 0
 
 

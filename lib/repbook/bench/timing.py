@@ -25,6 +25,7 @@ class Benchmark:
         flops: What `ours` computes per item, if that is known.
         compiled: Further baselines, which go through `torch.compile`. That takes minutes, so they are timed on request.
         headline: Whether the benchmark counts towards the chapter's ratio. One between two of our own ways does not.
+        runs: How many runs `ours` trains side by side, each on so many `items`.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Benchmark:
     flops: float | None = None
     compiled: Mapping[str, Work] = field(default_factory=dict)
     headline: bool = True
+    runs: int = 1
 
 
 def measure(benchmark: Benchmark, device: torch.device, rounds: int, compiled: bool = False) -> dict[str, Any]:
@@ -51,10 +53,11 @@ def measure(benchmark: Benchmark, device: torch.device, rounds: int, compiled: b
             if not turn or times[name][0] <= LONG_SECONDS:
                 times[name].append(_seconds(sides[name], device))
     rates = {name: benchmark.items / statistics.median(seconds) for name, seconds in times.items()}
-    ours = rates.pop("ours")
+    ours = rates.pop("ours") * benchmark.runs
     return {
         "name": benchmark.name,
         "unit": benchmark.unit,
+        "runs": benchmark.runs,
         "ours": ours,
         "ratio": ours / next(iter(rates.values())),
         "flops": benchmark.flops and ours * benchmark.flops,

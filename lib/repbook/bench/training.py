@@ -12,20 +12,34 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from repbook.bench.timing import Work
+from repbook.bench.timing import Benchmark, Work
 from repbook.training import Batch, Execution, Job
+from repbook.training.cost import take_steps
+from repbook.training.lanes import has_lanes
 from repbook.training.stepping import Stepper
 
 
-def training_steps(job: Job, device: torch.device, steps: int, precision: str | None = None) -> Work:
-    """A call that takes a job's next `steps` steps as the loop does, at a constant rate so that it never runs out."""
-    execution = Execution(precision=precision) if precision else Execution()
-    stepper = Stepper(replace(job, recipe=replace(job.recipe, schedule="constant")), device, execution)
+def training_steps(job: Job, device: torch.device, steps: int, runs: int = 1, **options: Any) -> Work:
+    """A call that takes the next `steps` steps of so many runs, as the loop does and with `Execution`'s options.
 
-    def take() -> None:
-        torch.stack([stepper.advance() for _ in range(steps)]).tolist()
+    The rate is constant, so that the steps never run out. The runs are made at the first call, which is not timed.
+    """
+    steady = replace(job, recipe=replace(job.recipe, schedule="constant"))
 
-    return take
+    @cache
+    def steppers() -> list[Stepper]:
+        return [Stepper(replace(steady, seed=seed), device, Execution(**options)) for seed in range(runs)]
+
+    return lambda: take_steps(steppers(), steps)
+
+
+def side_by_side(alone: Benchmark, job: Job, device: torch.device, steps: int) -> Iterator[Benchmark]:
+    """On a GPU, the same work as a sweep. Each baseline trains its runs one after another, as a user's loop would."""
+    if not has_lanes(device):
+        return
+    runs = Execution().side_by_side
+    name, ours = f"{alone.name}, {runs} side by side", training_steps(job, device, steps, runs)
+    yield replace(alone, name=name, ours=ours, headline=False, runs=runs)
 
 
 def without_kernel(steps: Work) -> Work:
@@ -77,16 +91,23 @@ def baseline_steps(
     return take
 
 
-def compiled_steps(model: nn.Module, *arguments: Any) -> Work:
-    """`baseline_steps` under `torch.compile`, which is not loaded before the first call."""
+def compiled_steps(
+    model: nn.Module,
+    split: Batch,
+    transform: Callable[[Any], Tensor],
+    batch_size: int,
+    device: torch.device,
+    steps: int,
+) -> Work:
+    """`baseline_steps` under `torch.compile`, which is not loaded before the first call. On CUDA it uses graphs too."""
 
     @cache
-    def steps() -> Work:
+    def compiled() -> Work:
         torch.compiler.reset()  # Otherwise each new size of model would count as a recompilation of the one before.
-        model.compile()
-        return baseline_steps(model, *arguments)
+        model.compile(mode="reduce-overhead" if device.type == "cuda" else None)
+        return baseline_steps(model, split, transform, batch_size, device, steps)
 
-    return lambda: steps()()
+    return lambda: compiled()()
 
 
 def noise_images(count: int, channels: int, side: int) -> Batch:

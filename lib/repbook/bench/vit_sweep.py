@@ -8,16 +8,26 @@ from torch import Tensor, nn
 from torchvision import transforms
 
 from repbook.bench.timing import Benchmark, Work
-from repbook.bench.training import baseline_steps, compiled_steps, noise_images, training_steps, without_kernel
+from repbook.bench.training import (
+    baseline_steps,
+    compiled_steps,
+    noise_images,
+    side_by_side,
+    training_steps,
+    without_kernel,
+)
 from repbook.edition.models import page_models
 from repbook.layers import kernel
 from repbook.training import Execution, Job, Recipe, Splits
+from repbook.training.lanes import has_lanes
 from repbook.training.stepping import Stepper
 from repbook.vit_sweep.settings import SOURCE_BATCH, SOURCE_STRIDES, SOURCE_WIDTHS
 
 HEADS, PATCH = 8, 4
+GPU_STEPS = 50
+"""How many steps are timed at once on a GPU: as many as the loop queues in a turn."""
 COMPILED_CELLS = (64, 16), (64, 256), (225, 64)
-"""Patches and width of the cells whose baseline is compiled too. Compiling one takes about a minute."""
+"""Patches and width of the cells whose baseline is compiled on a CPU too. Compiling one takes about a minute."""
 
 
 class BaselineViT(nn.Module):
@@ -42,20 +52,20 @@ class BaselineViT(nn.Module):
 
 def benchmarks(device: torch.device, small: bool) -> Iterator[Benchmark]:
     """The sweep's ten cells."""
-    data = Splits(noise_images(640, 3, 32))
+    data = Splits(noise_images(GPU_STEPS * SOURCE_BATCH, 3, 32))
     for stride in SOURCE_STRIDES[: 1 if small else None]:
         for width in SOURCE_WIDTHS[: 1 if small else None]:
-            yield _cell(width, stride, data, device, small)
+            yield from _cell(width, stride, data, device, small)
 
 
 def _patches(stride: int) -> int:
     return ((32 - PATCH) // stride + 1) ** 2
 
 
-def _cell(width: int, stride: int, data: Splits, device: torch.device, small: bool) -> Benchmark:
+def _cell(width: int, stride: int, data: Splits, device: torch.device, small: bool) -> Iterator[Benchmark]:
     """At the source's batch size, under AdamW, with flips and without dropout."""
     task, patches = page_models("vit-sweep").ViTTask(width, stride, depth=6), _patches(stride)
-    steps = 1 if small else max(1, 128 * 64 // (width * patches))
+    steps = 1 if small else GPU_STEPS if has_lanes(device) else max(1, 128 * 64 // (width * patches))
     job = Job(task, Recipe(1, SOURCE_BATCH, 1e-4), data)
     stages = transforms.RandomHorizontalFlip(), transforms.ToTensor(), transforms.Normalize(120 / 255, 64 / 255)
     usual = data.train, transforms.Compose(stages), SOURCE_BATCH, device, steps
@@ -65,14 +75,16 @@ def _cell(width: int, stride: int, data: Splits, device: torch.device, small: bo
         baselines["ours without the kernel"] = without_kernel(training_steps(job, device, steps))
     baselines |= in_float32
     compiled = {}
-    if (patches, width) in COMPILED_CELLS:
+    if (patches, width) in COMPILED_CELLS or has_lanes(device):
         compiled["nn.TransformerEncoderLayer, compiled"] = compiled_steps(BaselineViT(width, stride), *usual)
     name, ours = f"{patches} patches, width {width}", training_steps(job, device, steps)
-    return Benchmark(name, "images", steps * SOURCE_BATCH, ours, baselines, task.flops(), compiled)
+    alone = Benchmark(name, "images", steps * SOURCE_BATCH, ours, baselines, task.flops(), compiled)
+    yield alone
+    yield from side_by_side(alone, job, device, steps)
 
 
 def _in_float32(job: Job, device: torch.device, steps: int) -> dict[str, Work]:
     """A baseline for a job that trains in bfloat16 here, and none for any other."""
     if Stepper(job, device, Execution()).precision == "float32":
         return {}
-    return {"ours in float32": training_steps(job, device, steps, "float32")}
+    return {"ours in float32": training_steps(job, device, steps, precision="float32")}

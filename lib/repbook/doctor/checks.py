@@ -1,5 +1,6 @@
 """Each chapter's models, run briefly on a device and on the CPU. They need no network, and store no run."""
 
+import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,9 @@ from repbook.pretrained.extraction import POOLINGS, extract, tokenise
 from repbook.pretrained.language_models import tiny_model
 from repbook.pretrained.precision import accelerate, pick_precision
 from repbook.training import Classify, Execution, Job, Recipe, Splits, Task, evaluate
-from repbook.training.loop import fit
+from repbook.training.execution import borrowed
+from repbook.training.lanes import has_lanes
+from repbook.training.loop import Loop
 from repbook.training.stepping import Stepper
 from repbook.weight_clustering import Settings, corpus
 
@@ -28,6 +31,8 @@ LOSS_MARGIN = 0.3
 """A share of the fall in the CPU's loss. Each device draws its own dropout and augmentation, so no run is a copy."""
 VECTOR_MARGIN = 0.05
 """A share of the vectors' length. It leaves room for bfloat16."""
+REPLAYED_STEPS, REPLAY_MARGIN = 20, 1e-3
+"""Some of a GPU's kernels add their terms in no fixed order, so even two ordinary runs differ a little."""
 
 
 def trains_alike(make_job: Callable[[], Job], device: torch.device) -> tuple[bool, str]:
@@ -51,10 +56,26 @@ def embeds_alike(device: torch.device) -> tuple[bool, str]:
     return error < VECTOR_MARGIN, f"the vectors in {precision} differ from the CPU's by at most {error:.2%}"
 
 
+def replays_alike(device: torch.device) -> tuple[bool, str]:
+    """A step that is recorded and replayed must give the losses of the same step taken in the ordinary way."""
+    job, losses = _vit_job(), {}
+    for replay in (False, True):
+        with borrowed(device):
+            stepper = Stepper(job, device, Execution(precision="float32", replay=replay))
+            with stepper.lane.turn():
+                losses[replay] = torch.stack([stepper.advance() for _ in range(REPLAYED_STEPS)]).cpu()
+    if not (stepper.replay and stepper.replay.graph):
+        return False, f"the step was not recorded, because {stepper.replay and stepper.replay.refusal}"
+    error = (losses[True] - losses[False]).abs().max().item()
+    return error < REPLAY_MARGIN, f"over {REPLAYED_STEPS} steps, the losses differ by at most {error:.2g}"
+
+
 def _trained(job: Job, device: torch.device, execution: Execution) -> tuple[float, str]:
-    with TemporaryDirectory(prefix="repbook-") as folder:
-        record, _ = fit(job, Path(folder), device, 1, execution, lambda step: None)
-    return record.curve["validation/loss"][-1], str(record.precision)
+    with TemporaryDirectory(prefix="repbook-") as folder, borrowed(device):
+        loop = Loop(job, Path(folder), device, 1, execution)
+        while not loop.take_turn(threading.Event()):
+            continue
+    return loop.history.curve["validation/loss"][-1], loop.stepper.precision
 
 
 def _image_job(task: Task, name: str) -> Job:
@@ -104,3 +125,8 @@ CHECKS: dict[str, Check] = {
     "layer-embeddings, a tiny BERT": embeds_alike,
     "weight-clustering, bilinear transformer": partial(trains_alike, _language_job),
 }
+
+
+def checks_for(device: torch.device) -> dict[str, Check]:
+    """The chapters' checks, and that of replay on a device that uses it."""
+    return CHECKS | ({"replay of a recorded step": replays_alike} if has_lanes(device) and Execution().replay else {})

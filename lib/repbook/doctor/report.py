@@ -35,7 +35,7 @@ def examine(name: str = "auto") -> int:
     status = listings.show_data()
 
     print(f"\nEach chapter's models on the embedded sample: {device} against the CPU in float32", flush=True)
-    passed = [_passes(title, check, device) for title, check in checks.CHECKS.items()]
+    passed = [_passes(title, check, device) for title, check in checks.checks_for(device).items()]
     print(f"\n{sum(passed)} of {len(passed)} checks passed.")
     if not all(passed):
         print("Try REPBOOK_PRECISION=float32 or --device cpu. What passes here can be used for the chapters too.")

@@ -13,4 +13,4 @@ from .splits import Splits as Splits
 from .sweeps import sweep as sweep
 from .sweeps import train as train
 from .task import Task as Task
-from .task import evaluate as evaluate
+from .validation import evaluate as evaluate

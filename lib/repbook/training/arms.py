@@ -89,11 +89,17 @@ def _repeated(arm: Any, given: Job | Sequence[Job], seeds: Seeds) -> list[Job]:
 
 
 def _score(run: Run, name: str) -> Any:
-    return run.record.scores[name] if name in run.record.scores else _column(run, name)[-1]
+    ends = {column: values[-1] for column, values in run.record.curve.items()}
+    return _recorded(run, name, ends | run.record.scores, "recorded values")
 
 
 def _column(run: Run, name: str) -> list[float]:
-    if name not in run.record.curve:
-        known = {**run.record.scores, **run.record.curve}
-        raise UserError(f"{run.job.title} did not record '{name}'. {suggestion(name, known, 'recorded values')}")
-    return run.record.curve[name]
+    return _recorded(run, name, run.record.curve, "curves")
+
+
+def _recorded(run: Run, name: str, known: Mapping[str, Any], kind: str) -> Any:
+    if name not in known:
+        alike = [other for other in known if other.rpartition("/")[2] == name.rpartition("/")[2]]
+        advice = f"Did you mean {' or '.join(map(repr, alike))}?" if alike else suggestion(name, known, kind)
+        raise UserError(f"'{name}' is not among the {kind} of {run.job.title}. {advice}")
+    return known[name]

@@ -10,8 +10,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from repbook.messages.errors import UserError
-from repbook.training.splits import Batch
+from repbook.training.splits import Batch, Splits
 from repbook.training.task import Task, layer_weights
+from repbook.training.validation import COUNTS
+
+IGNORED = -100
 
 
 @dataclass(frozen=True, init=False)
@@ -20,6 +23,7 @@ class Classify(Task):
 
     The model is called with the other columns, in their order, and returns logits. A column "pixels" of bytes reaches
     it as floats from 0 to 1. The run's key covers the code of the model and of its arguments, which may be functions.
+    As in torch, a label of -100 is left out of the loss, and it is left out of the accuracy too.
     """
 
     name: ClassVar[str] = "classify"
@@ -45,18 +49,37 @@ class Classify(Task):
         given = {**{str(place): value for place, value in enumerate(self.arguments)}, **self.options}
         return {"model": _name(self.model), "arguments": {name: _shown(value) for name, value in given.items()}}
 
+    @staticmethod
+    def inputs(data: Splits) -> list[str]:
+        """The columns with which the model is called, in their order."""
+        for name, split in data.named().items():
+            if split and "labels" not in split:
+                raise UserError(
+                    f"Classify needs a column named 'labels', and the {name} split has: {', '.join(split)}."
+                )
+            if split and split.keys() != data.train.keys():
+                raise UserError(
+                    f"The {name} split has the columns {list(split)}, and the training split {list(data.train)}. "
+                    "Classify hands every column to the model, so give all splits the same ones."
+                )
+        return [column for column in data.train if column != "labels"]
+
     def build(self) -> nn.Module:
         """A new model."""
         return self.model(*self.arguments, **self.options)
 
     def loss(self, model: nn.Module, batch: Batch) -> Tensor:
-        """Cross-entropy."""
-        return F.cross_entropy(_logits(model, batch), batch["labels"])
+        """Cross-entropy. A batch whose labels are all ignored has no loss."""
+        return F.cross_entropy(_logits(model, batch), batch["labels"]).masked_fill(
+            (batch["labels"] == IGNORED).all(), 0
+        )
 
     def validate(self, model: nn.Module, batch: Batch) -> dict[str, Tensor]:
         """Each example's loss, and whether it is classified correctly."""
         logits, labels = _logits(model, batch), batch["labels"]
-        return {"loss": F.cross_entropy(logits, labels, reduction="none"), "accuracy": logits.argmax(dim=1) == labels}
+        classes = labels.argmax(dim=1) if labels.shape == logits.shape else labels  # Labels may be probabilities.
+        loss = F.cross_entropy(logits, labels, reduction="none")
+        return {"loss": loss, "accuracy": logits.argmax(dim=1) == classes, COUNTS: classes != IGNORED}
 
     def matrices(self, model: nn.Module) -> list[Tensor]:
         """Muon takes the weights of every layer but the last."""
@@ -64,8 +87,6 @@ class Classify(Task):
 
 
 def _logits(model: nn.Module, batch: Batch) -> Tensor:
-    if "labels" not in batch:
-        raise UserError(f"Classify needs a column named 'labels', and the data has: {', '.join(batch)}.")
     inputs = [
         column / 255 if name == "pixels" and column.dtype == torch.uint8 else column
         for name, column in batch.items()

@@ -58,11 +58,11 @@ def train_all(jobs: "Sequence[Job]", address: str, device: str, execution: "Exec
         # Scattered data would die with the worker that holds it. Data in the graph is sent again.
         warnings.filterwarnings("ignore", "Sending large graph")
         resources = _resources(client, device)
-        data = {job.data.fingerprint: job.data for job in jobs}
+        data = {id(job.data): job.data for job in jobs}
         sent = {name: client.submit(_same, splits, key=f"data-{uuid.uuid4().hex}") for name, splits in data.items()}
         futures = {}
         for rank, job in enumerate(jobs):
-            arguments = _with_data(job, None), sent[job.data.fingerprint], device, execution
+            arguments = _with_data(job, None), sent[id(job.data)], device, execution
             key = f"{job.key}-{uuid.uuid4().hex}"
             futures[client.submit(_work, *arguments, key=key, priority=-rank, resources=resources)] = job
         for future in as_completed(list(futures), loop=client.loop):
@@ -107,7 +107,7 @@ def _same(data: "Splits") -> "Splits":
 def _work(job: "Job", data: "Splits", device: str, execution: "Execution") -> "tuple[Record, dict[str, bytes]]":
     import torch
 
-    from repbook.training.runs import obtain
+    from repbook.training import sharing
 
-    run = obtain(_with_data(job, data), device, torch.get_num_threads(), execution, lambda _: None)
+    (run,) = sharing.train_all([_with_data(job, data)], device, torch.get_num_threads(), execution)
     return run.record, run.shards()

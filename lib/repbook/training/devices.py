@@ -1,5 +1,6 @@
 """Which device computes."""
 
+import os
 import platform
 import re
 from functools import cache
@@ -11,6 +12,9 @@ import torch
 from repbook.messages.errors import UserError
 from repbook.messages.progress import notify
 from repbook.messages.wording import counted
+
+# CUDA reads this when it starts. By default it has 8 queues, and streams that share one wait for each other.
+os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:

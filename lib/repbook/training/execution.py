@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -13,6 +13,7 @@ from torch import Tensor
 from repbook.messages.errors import UserError
 from repbook.settings import environment
 from repbook.training.devices import has_bfloat16_units, multiplies_bfloat16
+from repbook.training.randomness import rewound
 
 PRECISIONS = ("auto", "float32", "bfloat16")
 
@@ -33,6 +34,8 @@ class Execution:
         compile: Pass the loss through `torch.compile`, and go on without it if that fails.
         precision: "auto" is bfloat16 autocast and TF32 on a CUDA device that has them, bfloat16 for a large enough
             model on a CPU that has units for it, and float32 elsewhere.
+        replay: On CUDA, record a step once and replay it, unless the step does something that a recording would miss.
+        side_by_side: The most runs of a sweep that share one CUDA device.
         checkpoint_seconds: The time between checkpoints.
         fresh: Ignore stored and committed runs.
     """
@@ -42,12 +45,16 @@ class Execution:
     precision: str = field(default_factory=environment.precision)
     checkpoint_seconds: float = field(default_factory=environment.checkpoint_seconds)
     fresh: bool = field(default_factory=environment.fresh)
+    replay: bool = field(default_factory=environment.replay)
+    side_by_side: int = field(default_factory=environment.side_by_side)
 
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:
             raise UserError(f"There is no precision '{self.precision}'. Use one of: {', '.join(PRECISIONS)}.")
         if self.micro_batch is not None and self.micro_batch < 1:
             raise UserError(f"A micro-batch needs at least one example, not {self.micro_batch}.")
+        if self.side_by_side < 1:
+            raise UserError(f"side_by_side must be at least 1, not {self.side_by_side}.")
 
     def uses_bfloat16(self, device: torch.device, large: bool = False) -> bool:
         """Whether the forward pass runs under bfloat16 autocast on this device. `large` is from `is_large`."""
@@ -91,39 +98,26 @@ def out_of_memory(error: BaseException | None) -> bool:
     return bool(worded) or isinstance(error, torch.OutOfMemoryError | MemoryError) or out_of_memory(error.__context__)
 
 
-def random_state(device: torch.device) -> dict[str, Tensor]:
-    """The state of the CPU's generator and the device's, by device type."""
-    return {"cpu": torch.get_rng_state()} | (
-        {} if device.type == "cpu" else {device.type: torch.get_device_module(device).get_rng_state(device)}
-    )
-
-
-def set_random_state(state: Mapping[str, Tensor], device: torch.device) -> None:
-    """Restore what `random_state` gave. The state of another kind of device is of no use here and is skipped."""
-    torch.set_rng_state(state["cpu"])
-    if device.type != "cpu" and device.type in state:
-        torch.get_device_module(device).set_rng_state(state[device.type], device)
+@contextmanager
+def allow_tf32(allowed: bool) -> Iterator[None]:
+    """Let a GPU round the factors of its float32 products and convolutions, or forbid that."""
+    usual_precision, usual_tf32 = torch.get_float32_matmul_precision(), torch.backends.cudnn.allow_tf32
+    torch.set_float32_matmul_precision("high" if allowed else "highest")
+    torch.backends.cudnn.allow_tf32 = allowed  # Convolutions have a switch of their own, which is on by default.
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(usual_precision)
+        torch.backends.cudnn.allow_tf32 = usual_tf32
 
 
 @contextmanager
-def borrowed(device: torch.device, threads: int, tf32: bool) -> Iterator[None]:
-    """Set torch's global switches for one run, and leave them, and the random state, as they were found."""
-    with _TURN:
-        state, usual_threads = random_state(device), torch.get_num_threads()
-        usual_precision, usual_tf32 = torch.get_float32_matmul_precision(), torch.backends.cudnn.allow_tf32
-        torch.set_num_threads(threads)
-        if device.type == "cuda":
-            torch.set_float32_matmul_precision("high" if tf32 else "highest")
-            torch.backends.cudnn.allow_tf32 = tf32  # Convolutions have a switch of their own, which is on by default.
-        # The moments of dead units decay into subnormal numbers, which are slow. Flushing them is a switch of the
-        # calling thread alone, so with more threads the result would depend on which one did the work.
-        torch.set_flush_denormal(threads == 1)
+def borrowed(device: torch.device) -> Iterator[None]:
+    """Let training set torch's global switches, and leave them, and the random state, as they were found."""
+    with _TURN, rewound(device), torch.enable_grad():
+        threads = torch.get_num_threads()
         try:
-            with torch.enable_grad():
-                yield
+            yield
         finally:
             torch.set_flush_denormal(False)
-            torch.set_float32_matmul_precision(usual_precision)
-            torch.backends.cudnn.allow_tf32 = usual_tf32
-            torch.set_num_threads(usual_threads)
-            set_random_state(state, device)
+            torch.set_num_threads(threads)

@@ -2,10 +2,10 @@
 
 import json
 import math
-import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -15,18 +15,22 @@ from torch import Tensor
 
 from repbook.messages.errors import UserError
 from repbook.messages.progress import notify
-from repbook.store import provenance
+from repbook.store import provenance, reads
 from repbook.store.records import Record
-from repbook.training import checkpoints
+from repbook.training import checkpoints, validation
 from repbook.training.devices import cores, hardware
-from repbook.training.execution import Execution, borrowed
+from repbook.training.execution import Execution
 from repbook.training.job import Job
-from repbook.training.splits import digest
+from repbook.training.pieces import check_pieces
+from repbook.training.randomness import rewound
+from repbook.training.splits import Batch, chunks, digest
 from repbook.training.stepping import Stepper
-from repbook.training.task import MICRO_BATCH, evaluate
+from repbook.training.weights import halved, load_weights
 
 LOOK_SECONDS = 0.5
-"""How often the loop reads its losses back from the device."""
+"""How long a turn may take. Between turns the loop reads its losses back from the device, and reports its progress."""
+MOST_STEPS = 50
+"""The most steps that one turn queues."""
 
 
 class DivergedError(UserError):
@@ -35,132 +39,191 @@ class DivergedError(UserError):
 
 @dataclass
 class _History:
-    """What a checkpoint holds besides tensors."""
+    """What a checkpoint holds besides tensors. A step's loss counts by its share of a full batch."""
 
     threads: int
     step: int = 0
     curve: dict[str, list[float]] = field(default_factory=dict)
     loss_sum: float = 0.0
-    loss_count: int = 0
+    loss_count: float = 0
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     code: str = ""
     library: str = ""
+    files: dict[str, str] | None = None
+    columns: list[str] | None = None
+    side_by_side: int = 1
 
 
-def fit(
-    job: Job, folder: Path, device: torch.device, threads: int, execution: Execution, on_step: Callable[[int], None]
-) -> tuple[Record, dict[str, Tensor]]:
-    """Train a job, from its last checkpoint in `folder` if there is one, and return its record and weights."""
-    checkpoint = checkpoints.latest(folder)
-    code = {"code": job.code, "library": job.library}
-    if checkpoint and any(checkpoint.notes.get(part, "") not in ("", now) for part, now in code.items()):
-        notify(f"The code of {job.title} has changed since its checkpoint, so it starts again.")
-        checkpoints.discard(folder)
-        checkpoint = None
-    history = _History(**{**(checkpoint.notes if checkpoint else {"threads": threads}), **code})
-    # Sums are rounded differently when they are split over another number of threads.
-    history.threads = history.threads if history.threads <= cores() else threads
-    with borrowed(device, history.threads, tf32=job.task.mixed_precision and execution.precision != "float32"):
-        usual = MICRO_BATCH.set(execution.micro_batch)
-        try:
-            loop = _Loop(Stepper(job, device, execution), folder, history)
+class Loop:
+    """One job's training, from its last checkpoint in `folder` if there is one, cut into turns.
+
+    On a GPU a turn only queues work. Whatever has to wait for the device comes first in the next turn, so a run that
+    takes its turns when its lane is idle keeps no other run waiting.
+
+    Attributes:
+        sharing: How many runs share the device now. The run's clock advances by its share of the time.
+        done: How many steps are known to have ended.
+    """
+
+    def __init__(self, job: Job, folder: Path, device: torch.device, threads: int, execution: Execution) -> None:
+        self.job, self.folder, self.execution, self.sharing = job, folder, execution, 1
+        checkpoint = _resumable(job, folder)
+        known = {"code": job.code, "library": job.library, "columns": list(job.data.train)}
+        self.history = history = _History(**(checkpoint.notes if checkpoint else {"threads": threads}) | known)
+        # Sums are rounded differently when they are split over another number of threads.
+        history.threads = history.threads if history.threads <= cores() else threads
+        torch.set_num_threads(history.threads)
+        # The moments of dead units decay into subnormal numbers, which are slow. Flushing them is a switch of the
+        # calling thread alone, so with more threads the result would depend on which one did the work.
+        torch.set_flush_denormal(history.threads == 1)
+        self.reads = reads.Reads(job.fingerprint.files, history.files)
+        with self.reads.watching():
+            self.stepper = stepper = Stepper(job, device, execution)
+        self._chunk = validation.usual_chunk(job.task, execution.micro_batch)
+        with self._turn():
             if checkpoint:
-                loop.stepper.restore(checkpoint.tensors, history.step)
-                notify(f"Resuming {job.title} at step {history.step:,} of {loop.stepper.steps:,}.")
-            loop.run(on_step)
-            return loop.finish()
-        except torch.OutOfMemoryError:
-            raise UserError(
-                f"{job.title} ran out of memory on {device}. Set REPBOOK_MICRO_BATCH to a number below "
-                f"{execution.micro_batch or job.recipe.batch_size}: the effective batch stays the same."
-            ) from None
-        finally:
-            MICRO_BATCH.reset(usual)
+                stepper.restore(checkpoint.tensors, history.step)
+                notify(f"Resuming {job.title} at step {history.step:,} of {stepper.steps:,}.")
+            if execution.micro_batch:
+                check_pieces(job, stepper.model, stepper.data.train, execution.micro_batch)
+            elif device.type != "cpu":
+                with stepper.lane.on_shared_stream():
+                    self._chunk = validation.gpu_chunk(
+                        job.task, stepper.model, stepper.data.validation or stepper.data.test
+                    )
+        self.done = stepper.step
+        self._losses: list[Tensor] = []
+        self._unscored: deque[Batch] | None = None
+        self._scored: list[dict[str, Tensor]] = []
+        self._steps_in_a_turn, self._turned = 2, time.monotonic()
+        self._started = self._saved = time.monotonic()
+        self._clock = time.monotonic(), time.process_time()
 
-
-class _Loop:
-    def __init__(self, stepper: Stepper, folder: Path, history: _History) -> None:
-        self.stepper, self.job, self.folder, self.history = stepper, stepper.job, folder, history
-        self.unread: list[Tensor] = []
-        self.clock = time.monotonic(), time.process_time()
-
-    def run(self, on_step: Callable[[int], None]) -> None:
+    def take_turn(self, interrupted: threading.Event) -> bool:
+        """Do the next part of the work, and say whether only `finish` is left."""
         stepper = self.stepper
-        looked = saved = time.monotonic()
-        with _deferred_interrupt() as interrupted:
-            while stepper.step < stepper.steps:
-                self.unread.append(stepper.advance())
-                if stepper.step == stepper.steps or self._evaluations(stepper.step) > self._evaluations(
-                    stepper.step - 1
-                ):
-                    self._validate()
-                now = time.monotonic()
-                if interrupted.is_set() or now - saved >= stepper.execution.checkpoint_seconds:
-                    self._save()
-                    saved = time.monotonic()
-                    if interrupted.is_set():
-                        raise KeyboardInterrupt
-                if now - looked >= LOOK_SECONDS:
-                    self._read_losses()
-                    on_step(stepper.step)
-                    looked = now
+        with self._turn():
+            self._read_clock()
+            self._read_losses()
+            if self._unscored:
+                self._queue_validation()
+                return False
+            if self._unscored is not None:
+                self._note_validation()
+            if stepper.step == stepper.steps:
+                return True
+            if time.monotonic() - self._saved >= self.execution.checkpoint_seconds and stepper.step > self.history.step:
+                self._save()
+            self._queue_steps(interrupted)
+            return False
+
+    def save(self) -> None:
+        """Write a checkpoint, once a validation that is under way has ended."""
+        with self._turn():
+            self._read_losses()
+            while self._unscored:
+                self._queue_validation()
+            if self._unscored is not None:
+                self._note_validation()
+            self._save()
 
     def finish(self) -> tuple[Record, dict[str, Tensor]]:
-        self._check_weights()
-        model, history = self.stepper.model.eval(), self.history
-        weights = {name: value.detach().cpu() for name, value in model.state_dict().items()}
-        if self.job.publish_weights:
-            weights = {name: _halved(value) for name, value in weights.items()}
-            model.load_state_dict(weights)
-        if time.monotonic() - self.clock[0] >= 1:
-            self._save()  # scoring is the task's own code: if it fails, the training is not lost
-        with torch.no_grad():
-            scores = self.job.task.score(model, self.stepper.data)
+        """Score the trained model, and return the run's record and weights."""
+        job, stepper, history = self.job, self.stepper, self.history
+        with self._turn():
+            self._check_weights()
+            if time.monotonic() - self._started >= 1:
+                self._save()  # Scoring is the task's own code: if it fails, the training is not lost.
+            model = stepper.model.eval()
+            weights = {name: value.cpu().clone() for name, value in stepper.learned().items()}
+            if job.publish_weights:
+                weights = halved(weights)
+                load_weights(model, weights)
+            with stepper.lane.on_shared_stream(), torch.no_grad():
+                restorable = self._restores(weights)
+                scores = job.task.score(model, stepper.data)
+                scores = json.loads(json.dumps(scores, default=lambda value: value.tolist()))
         self._read_clock()
         record = Record(
-            key=self.job.key,
-            label=self.job.title,
-            configuration=self.job.configuration,
+            key=job.key,
+            label=job.title,
+            configuration=job.configuration,
             curve=history.curve,
-            scores=json.loads(json.dumps(scores, default=lambda value: value.tolist())),
-            parameters=sum(weight.numel() for weight in self.stepper.weights),
-            steps=self.stepper.steps,
+            scores=scores,
+            parameters=sum(weight.numel() for weight in stepper.weights),
+            steps=stepper.steps,
             seconds=round(history.seconds, 2),
             cpu_seconds=round(history.cpu_seconds, 2),
-            hardware=hardware(self.stepper.device, history.threads),
+            hardware=hardware(stepper.device, history.threads),
             commit=provenance.commit(),
             versions={"torch": str(torch.__version__)},
             digest=digest(weights),
-            code=self.job.code,
-            library=self.job.library,
-            precision=self.stepper.precision,
-            micro_batch=self.stepper.execution.micro_batch,
+            code=job.code,
+            library=job.library,
+            precision=stepper.precision,
+            micro_batch=self.execution.micro_batch,
+            files=self.reads.files(),
+            columns=history.columns,
+            side_by_side=history.side_by_side,
+            restorable=restorable,
         )
         return record, weights
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        usual = validation.CHUNK.set(self._chunk)
+        try:
+            with self.stepper.lane.turn(), self.reads.watching():
+                yield
+        finally:
+            validation.CHUNK.reset(usual)
+
+    def _queue_steps(self, interrupted: threading.Event) -> None:
+        """As many steps as the last turn shows to take about `LOOK_SECONDS`, or up to the next validation."""
+        stepper, before, self._turned = self.stepper, self._turned, time.monotonic()
+        quick = self._turned - before < min(LOOK_SECONDS, self.execution.checkpoint_seconds)
+        self._steps_in_a_turn = min(2 * self._steps_in_a_turn, MOST_STEPS) if quick else self._steps_in_a_turn // 2 or 1
+        for _ in range(self._steps_in_a_turn):
+            self._losses.append(stepper.advance())
+            if stepper.step == stepper.steps or self._evaluations(stepper.step) > self._evaluations(stepper.step - 1):
+                self._unscored = deque(chunks(stepper.data.validation, self._chunk))
+            if self._unscored is not None or interrupted.is_set():
+                break
 
     def _evaluations(self, step: int) -> int:
         return math.floor(step * self.job.recipe.evaluations / self.stepper.per_epoch + 1e-9)
 
-    def _validate(self) -> None:
-        self._read_losses()
+    def _queue_validation(self) -> None:
+        """A few chunks, so that the other runs get their turns before their queues are empty."""
+        model, until = self.stepper.model, time.monotonic() + LOOK_SECONDS / MOST_STEPS
+        with self.stepper.lane.on_shared_stream(), validation.evaluating(model):
+            while self._unscored:
+                self._scored.append(validation.measures(self.job.task, model, self._unscored.popleft()))
+                if self.sharing > 1 and time.monotonic() > until:
+                    break
+
+    def _note_validation(self) -> None:
         stepper, history = self.stepper, self.history
         point = {"epoch": stepper.step / stepper.per_epoch, "train/loss": history.loss_sum / history.loss_count}
-        for name, values in evaluate(self.job.task, stepper.model, stepper.data.validation).items():
+        for name, values in validation.joined(self._scored).items():
             point[f"validation/{name}"] = values.double().mean().item()
         history.curve.setdefault("step", []).append(stepper.step)
         for name, value in point.items():
             history.curve.setdefault(name, []).append(float(f"{value:.7g}"))
-        history.loss_sum, history.loss_count = 0.0, 0
+        history.loss_sum, history.loss_count, self._unscored, self._scored = 0.0, 0, None, []
 
     def _read_losses(self) -> None:
-        losses = torch.stack(self.unread).tolist() if self.unread else []
-        self.unread.clear()
-        for step, loss in enumerate(losses, start=self.stepper.step - len(losses) + 1):
+        losses = torch.stack(self._losses).flatten().tolist() if self._losses else []
+        self._losses.clear()
+        self.done = self.stepper.step
+        stepper, size = self.stepper, self.job.recipe.batch_size
+        for step, loss in enumerate(losses, start=stepper.step - len(losses)):
             if not math.isfinite(loss):
-                raise self._diverged(f"its loss was {loss} at step {step}")
-            self.history.loss_sum += loss
-            self.history.loss_count += 1
+                raise self._diverged(f"its loss was {loss} at step {step + 1}")
+            share = min(size, stepper.examples - step % stepper.per_epoch * size) / size
+            self.history.loss_sum += share * loss
+            self.history.loss_count += share
 
     def _check_weights(self) -> None:
         if not torch.stack([weight.isfinite().all() for weight in self.stepper.weights]).all():
@@ -172,40 +235,42 @@ class _Loop:
             f"learning rate, or check the data for NaN. Its configuration: {json.dumps(self.job.configuration)}"
         )
 
+    def _restores(self, weights: dict[str, Tensor]) -> bool:
+        """Whether a new model with these weights gives the trained model's loss on a batch."""
+        job, stepper, losses = self.job, self.stepper, []
+        batch = chunks(stepper.data.train, min(job.recipe.batch_size, self.execution.micro_batch or math.inf))[0]  # type: ignore[arg-type]
+        for restored in (False, True):
+            try:
+                with rewound(stepper.device):
+                    model = job.model_with(weights, stepper.device) if restored else stepper.model
+                    losses.append(job.task.loss(model, {name: column.clone() for name, column in batch.items()}).item())
+            except Exception:  # A loss that cannot be had without gradients shows nothing either way.
+                return not restored
+        return math.isclose(*losses, rel_tol=1e-3, abs_tol=1e-6) or math.isnan(losses[0])
+
     def _read_clock(self) -> None:
-        before, self.clock = self.clock, (time.monotonic(), time.process_time())
-        self.history.seconds += self.clock[0] - before[0]
-        self.history.cpu_seconds += self.clock[1] - before[1]
+        before, self._clock = self._clock, (time.monotonic(), time.process_time())
+        self.history.seconds += (self._clock[0] - before[0]) / self.sharing
+        self.history.cpu_seconds += (self._clock[1] - before[1]) / self.sharing
+        self.history.side_by_side = max(self.history.side_by_side, self.sharing)
 
     def _save(self) -> None:
-        self._read_losses()
         self._check_weights()
         self._read_clock()
-        self.history.step = self.stepper.step
+        self.history.step, self.history.files = self.stepper.step, self.reads.files()
         checkpoints.save(self.folder, self.stepper.step, self.stepper.state(), asdict(self.history))
+        self._saved = time.monotonic()
 
 
-def _halved(value: Tensor) -> Tensor:
-    return value.half() if value.is_floating_point() and value.half().isfinite().all() else value
-
-
-@contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C into a flag, so that the step ends and is saved. A second one stops at once."""
-    flag = threading.Event()
-    usual = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(usual):
-        yield flag
-        return
-
-    def defer(*_: object) -> None:
-        flag.set()
-        signal.signal(signal.SIGINT, usual)
-
-    signal.signal(signal.SIGINT, defer)
-    try:
-        yield flag
-    finally:
-        signal.signal(signal.SIGINT, usual)
-    if flag.is_set():
-        raise KeyboardInterrupt
+def _resumable(job: Job, folder: Path) -> checkpoints.Checkpoint | None:
+    """The job's last checkpoint, unless something has changed that the key does not cover."""
+    if not (checkpoint := checkpoints.latest(folder)):
+        return None
+    notes = checkpoint.notes
+    if change := job.change_since(
+        notes.get("code", ""), notes.get("library", ""), notes.get("columns"), notes.get("files"), folder
+    ):
+        notify(f"{change} has changed since the checkpoint of {job.title}, so it starts again.")
+        checkpoints.discard(folder)
+        return None
+    return checkpoint

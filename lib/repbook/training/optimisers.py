@@ -56,7 +56,10 @@ class Muon(torch.optim.Optimizer):
                 if group["weight_decay"]:
                     torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
                 rate = group["lr"] * max(1, shape[0] / shape[1:].numel()) ** 0.5
-                torch._foreach_sub_(weights, updates.reshape(-1, *shape).unbind(), alpha=rate)
+                if isinstance(rate, Tensor):  # `alpha` takes only a number, which a recorded step would keep for ever.
+                    torch._foreach_sub_(weights, (updates.float() * rate).reshape(-1, *shape).contiguous().unbind())
+                else:
+                    torch._foreach_sub_(weights, updates.reshape(-1, *shape).unbind(), alpha=rate)
 
     def _look_ahead(self, weights: Sequence[Any], momentum: float) -> Tensor:
         for weight in weights:

@@ -5,7 +5,7 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import redirect_stderr, suppress
 from io import StringIO
@@ -18,18 +18,22 @@ from joblib.externals import loky
 from repbook.messages.errors import UserError
 from repbook.messages.progress import notify
 from repbook.settings import environment
-from repbook.store.records import Record, runs_dir
+from repbook.store.records import Record
+from repbook.training import sharing
 from repbook.training.execution import Execution
 from repbook.training.job import Job
-from repbook.training.runs import Origin, Run, obtain
+from repbook.training.runs import Origin, Run
 
 
 def train_all(
-    jobs: Sequence[Job], devices: Sequence[str], threads: int, execution: Execution, report: Callable[[Job, int], None]
+    shares: Sequence[Sequence[Job]], devices: Sequence[str], threads: int, execution: Execution, report: sharing.OnStep
 ) -> Iterator[Run]:
-    """Give each job, in order, to the first free device. If one fails, those under way end before that is raised."""
-    waiting, free = deque(jobs), list(range(len(devices)))
-    running: dict[Future, tuple[Job, int]] = {}
+    """Give each share of the jobs, in order, to the first free device.
+
+    If a job fails, those under way end before that is raised.
+    """
+    waiting, free = deque(shares), list(range(len(devices)))
+    running: dict[Future, tuple[Sequence[Job], int]] = {}
     failure: BaseException | None = None
     # Left alone, each worker's BLAS starts a thread for every core, and a small model then trains ten times slower.
     limits = dict.fromkeys(environment.THREAD_VARIABLES, str(threads))
@@ -39,19 +43,19 @@ def train_all(
         try:
             while running or (waiting and not failure):
                 while waiting and free and not failure:
-                    job, at = waiting.popleft(), free.pop()
-                    running[workers[at].submit(_work, job, devices[at], threads, execution, Path(board))] = job, at
+                    share, at = waiting.popleft(), free.pop()
+                    running[workers[at].submit(_work, share, devices[at], threads, execution, Path(board))] = share, at
                 for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
-                    job, at = running.pop(future)
+                    share, at = running.pop(future)
                     free.append(at)
                     if error := future.exception():
                         failure = failure or error
                         continue
-                    record, origin, messages = future.result()
+                    finished, messages = future.result()
                     if messages:
                         notify(messages)
-                    yield Run(job, record, origin, runs_dir() / job.key)
-                for job, _ in running.values():
+                    yield from (Run(job, *finished[job.key]) for job in share)
+                for job in (job for share, _ in running.values() for job in share):
                     with suppress(OSError, ValueError):
                         report(job, int((Path(board) / job.key).read_text()))
         finally:
@@ -66,17 +70,23 @@ def train_all(
         raise failure
 
 
-def _work(job: Job, device: str, threads: int, execution: Execution, board: Path) -> tuple[Record, Origin, str]:
-    def post(step: int) -> None:
-        with suppress(OSError):
-            (board / job.key).write_text(str(step))
+def _work(
+    jobs: Sequence[Job], device: str, threads: int, execution: Execution, board: Path
+) -> tuple[dict[str, tuple[Record, Origin, Path]], str]:
+    posted: dict[str, float] = {}
+
+    def post(job: Job, step: int) -> None:
+        if step == job.steps or time.monotonic() > posted.get(job.key, 0) + 0.5:
+            posted[job.key] = time.monotonic()
+            with suppress(OSError):
+                (board / job.key).write_text(str(step))
 
     if device.startswith("cuda:"):
         torch.cuda.set_device(device)  # Whatever names no GPU would go to the first.
     # A notebook does not show what a worker prints, so the messages travel back with the result.
     with redirect_stderr(StringIO()) as messages:
-        run = obtain(job, device, threads, execution, post)
-    return run.record, run.origin, messages.getvalue().strip()
+        runs = list(sharing.train_all(jobs, device, threads, execution, post))
+    return {run.job.key: (run.record, run.origin, run.folder) for run in runs}, messages.getvalue().strip()
 
 
 def _follow(parent: int) -> None:

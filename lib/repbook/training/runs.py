@@ -1,8 +1,8 @@
-"""Finished runs: finding one in the store or the published edition, training it once, and keeping it."""
+"""Finished runs: finding one in the store or the published edition, and keeping it."""
 
 import hashlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,18 +18,11 @@ from repbook.store.locks import locked
 from repbook.store.records import RECORD, Record, read_record, runs_dir
 from repbook.training import checkpoints
 from repbook.training.devices import pick_device
-from repbook.training.execution import Execution
+from repbook.training.earlier import why_wrong
 from repbook.training.job import Job
-from repbook.training.loop import fit
 
 SHARD_BYTES = 3_500_000
 Origin = Literal["trained", "stored", "committed"]
-
-_CHANGED = "The code of {title} has changed since its run was stored, so it is trained again."
-_UNCHECKED = (
-    "{title} was stored without a fingerprint of its code, and is used as it is. If the task has been edited since, "
-    "remove the run: repbook store clear {key}"
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,27 +41,34 @@ class Run:
 
     @property
     def fingerprint(self) -> str:
-        """The digest again, by which `measure_once` knows a run even if its weights are not at hand."""
-        return self.digest
+        """What `measure_once` knows a run by, even if its weights are not at hand: their hash, the job and its data."""
+        return f"{self.digest} {self.job.key} {self.job.data.fingerprint}"
 
     def model(self, device: str | torch.device = "cpu") -> Any:
         """A new copy of the trained model, frozen and in evaluation mode."""
-        if not self.record.shards:
+        job, record = self.job, self.record
+        if not record.shards:
             raise UserError(
-                f"The published edition has the scores of {self.job.title} but not its weights. "
+                f"The published edition has the scores of {job.title} but not its weights. "
                 "Run with --fresh (or REPBOOK_FRESH=1) to train it here."
             )
-        if self.job.current() is not self.job:
-            notify(
-                f"Code that {self.job.title} uses has changed, so its weights may not suit the model. Train it again."
+        if not record.restorable:
+            raise UserError(
+                f"The model of {job.title} cannot be rebuilt as it was scored. After it was built, it got a part that "
+                "is neither a weight nor a number, such as a fitted object or a new layer. Make every layer in "
+                "__init__, and keep what is computed later in tensors."
             )
-        weights: dict[str, Tensor] = {}
-        for content in self.shards().values():
-            weights |= safetensors.torch.load(content)
-        with torch.random.fork_rng(devices=[]):
-            model = self.job.task.build()
-        model.load_state_dict(weights)
-        return model.to(pick_device(device)).eval().requires_grad_(False)
+        if change := replace(job).change_since(job.code, job.library, None, record.files or {}, self.folder):
+            notify(
+                f"{change} that {job.title} uses has changed, so its weights may not suit the model. Train it again."
+            )
+        return job.model_with(self.weights(), pick_device(device))
+
+    def weights(self) -> dict[str, Tensor]:
+        """The tensors in the run's files."""
+        return {
+            name: own for content in self.shards().values() for name, own in safetensors.torch.load(content).items()
+        }
 
     def shards(self) -> dict[str, bytes]:
         """The files of weights, by name."""
@@ -88,22 +88,22 @@ class Run:
 
 def find(job: Job) -> Run | None:
     """The job's finished run: the store's if it has one, else the published edition's."""
-    if stored := _open(job, runs_dir() / job.key, "stored"):
-        return stored
+    if run := stored(job, quiet=False):
+        return run
     committed = (_open(job, folder, "committed") for folder in environment.committed_runs_dir().glob(f"*/{job.key}"))
     return next(filter(None, committed), None)
 
 
-def obtain(job: Job, device: str, threads: int, execution: Execution, on_step: Callable[[int], None]) -> Run:
-    """Train a job into the store, unless another process does so first."""
+def stored(job: Job, quiet: bool = True) -> Run | None:
+    """The job's finished run in the store."""
+    found = (_open(job, runs_dir() / key, "stored", quiet) for key in dict.fromkeys([job.key, job.earlier_key]))
+    return next(filter(None, found), None)
+
+
+def put(job: Job, record: Record, weights: Mapping[str, Tensor]) -> Run:
+    """Put a run that has just been trained into the store. The caller holds its lock."""
     folder = runs_dir() / job.key
-    with locked(folder, lambda: notify(f"Another process is training {job.title}. Waiting for it.")):
-        if execution.fresh:
-            checkpoints.discard(folder)
-        elif run := _open(job, folder, "stored", quiet=True):
-            return run
-        record, weights = fit(job, folder, pick_device(device), threads, execution, on_step)
-        return Run(job, keep(folder, record, _shard(weights)), "trained", folder)
+    return Run(job, keep(folder, record, _shard(weights)), "trained", folder)
 
 
 def adopt(job: Job, record: Record, shards: Mapping[str, bytes]) -> Run:
@@ -129,22 +129,29 @@ def keep(folder: Path, record: Record, shards: Mapping[str, bytes]) -> Record:
 def _open(job: Job, folder: Path, origin: Origin, quiet: bool = False) -> Run | None:
     if not (folder / RECORD).is_file():
         return None
+    say = (lambda _: None) if quiet else notify
     try:
-        record = read_record(folder / RECORD)
+        run = Run(job, record := read_record(folder / RECORD), origin, folder)
         if origin == "committed" and not all((folder / name).exists() for name in record.shards):
             return None  # A wheel carries no weights.
-        changed = record.library not in ("", job.library) or (job.code and record.code not in ("", job.code))
-        if not quiet and (changed or (job.code and not record.code)):
-            notify((_CHANGED if changed else _UNCHECKED).format(title=job.title, key=job.key))
-        if changed:
-            return None
-        if all(_checksum((folder / name).read_bytes()) == expected for name, expected in record.shards.items()):
-            return Run(job, record, origin, folder)
+        whole = all(_checksum((folder / name).read_bytes()) == expected for name, expected in record.shards.items())
     except (ValueError, FileNotFoundError):
-        pass
-    if not quiet:
-        notify(f"The {origin} run {job.key} ({job.title}) is damaged, and is not used.")
-    return None
+        whole = False
+    if not whole:
+        say(f"The {origin} run {job.key} ({job.title}) is damaged, and is not used.")
+        return None
+    if change := job.change_since(record.code, record.library, record.columns, record.files, folder / RECORD):
+        say(f"{change} has changed since the run of {job.title} was stored, so it is trained again.")
+        return None
+    if origin == "stored" and record.columns is None and (cause := why_wrong(job, record, run.weights)):
+        say(f"An earlier release stored {job.title}. {cause}, so it is trained again.")
+        return None
+    if job.code and not record.code:
+        say(
+            f"{job.title} was stored without a fingerprint of its code, and is used as it is. If the task has been "
+            f"edited since, remove the run: repbook store clear {job.key}"
+        )
+    return run
 
 
 def _shard(weights: Mapping[str, Tensor]) -> dict[str, bytes]:

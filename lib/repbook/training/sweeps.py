@@ -1,8 +1,7 @@
 """The one way to ask for trained models, whether they are stored, trained here, or trained on a cluster."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
@@ -13,12 +12,13 @@ from repbook.messages.progress import Progress
 from repbook.settings import environment
 from repbook.store.files import check_writable
 from repbook.store.records import runs_dir
-from repbook.training import pool
+from repbook.training import pool, sharing
+from repbook.training.classify import Classify
 from repbook.training.cost import announce_cost, rough_seconds, share_done
 from repbook.training.devices import cores, pick_device
 from repbook.training.execution import Execution
-from repbook.training.job import Job
-from repbook.training.runs import Run, find, obtain
+from repbook.training.job import Job, as_they_are_now
+from repbook.training.runs import Run, find
 
 if TYPE_CHECKING:
     from repbook.training.arms import Arms, Seeds, Sweep
@@ -90,10 +90,15 @@ def sweep(
 def _obtain_all(
     asked: Iterable[Job], device: str | torch.device, execution: Execution | None, scheduler: str | None
 ) -> list[Run]:
-    jobs, codes = [job.current() for job in asked], dict[str, str]()
+    jobs, first = as_they_are_now(asked), dict[str, Job]()
     for job in jobs:
-        if codes.setdefault(job.key, job.code) != job.code:
+        if (twin := first.setdefault(job.key, job)).code != job.code:
             raise UserError(f"Two tasks with different code are both named '{job.name}'. Give each a name of its own.")
+        if not isinstance(job.task, Classify) and list(twin.data.train) != list(job.data.train):
+            raise UserError(
+                f"{twin.title} and {job.title} differ only in the order of their columns. Give both the same order, "
+                "and tell the task by a field which columns to read."
+            )
     execution, scheduler = execution or Execution(), scheduler or environment.scheduler()
     name = str(device) if scheduler else str(pick_device(device))
     distinct = sorted({job.key: job for job in jobs}.values(), key=rough_seconds, reverse=True)
@@ -154,16 +159,24 @@ def _train_here(
     def report(job: Job, step: int) -> None:
         progress.set(job.key, step / job.steps)
 
-    def here(job: Job, threads: int) -> Run:
-        on_step: Callable[[int], None] = partial(report, job)
-        return obtain(job, device, threads, execution, on_step)
+    def here(share: Sequence[Job], threads: int) -> Iterator[Run]:
+        return sharing.train_all(share, device, threads, execution, report) if share else iter(())
 
-    yield from (here(job, _threads()) for job in jobs if job.key in layout.alone)
+    yield from here([job for job in jobs if job.key in layout.alone], _threads())
     rest = [job for job in jobs if job.key not in layout.alone]
     # A worker imports repbook afresh, without the patch.
-    yield from (here(job, layout.threads) for job in rest if job.fingerprint.patched)
+    yield from here([job for job in rest if job.fingerprint.patched], layout.threads)
     shared = [job for job in rest if not job.fingerprint.patched]
     if min(len(shared), len(layout.workers)) > 1 and sum(map(rough_seconds, shared)) > WORTH_A_POOL_SECONDS:
-        yield from pool.train_all(shared, layout.workers, layout.threads, execution, report)
+        shares = [[job] for job in shared] if device == "cpu" else _dealt(shared, len(layout.workers))
+        yield from pool.train_all(shares, layout.workers, layout.threads, execution, report)
     else:
-        yield from (here(job, layout.threads) for job in shared)
+        yield from here(shared, layout.threads)
+
+
+def _dealt(jobs: Sequence[Job], count: int) -> list[list[Job]]:
+    """The jobs that each GPU trains side by side. Each job, longest first, goes to the GPU that has least to do."""
+    shares: list[list[Job]] = [[] for _ in range(min(count, len(jobs)))]
+    for job in jobs:
+        min(shares, key=lambda share: sum(map(rough_seconds, share))).append(job)
+    return shares

@@ -1,36 +1,31 @@
-"""What a chapter tells the loop: how to build a model, what its loss is, and how to score it."""
+"""What the loop is told: how to build a model, what its loss is, and how to score it."""
 
 from abc import ABC, abstractmethod
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor, nn
 
-from repbook.settings import environment
-from repbook.training.splits import Batch, Splits, chunks, rows
-
-MICRO_BATCH: ContextVar[int | None] = ContextVar("micro_batch")
-"""The limit of the run under way. A task's own `score` calls `evaluate`, and cannot hand it on."""
+from repbook.training.splits import Batch, Splits, rows
+from repbook.training.validation import evaluate
 
 
 @dataclass(frozen=True)
 class Task(ABC):
-    """A model and its objective. A subclass is a frozen dataclass whose fields, all JSON values, configure a run.
+    """A model and its objective. Write a subclass as a frozen dataclass, whose fields are JSON values.
 
-    Give it a `name`, which starts the keys of its runs. A stored run of your own task is not reused once the task's
-    code has changed. The book's tasks raise `version` instead, whenever a change to their code alters results.
-    Draw random numbers only from torch's global generator: the loop seeds it and checkpoints it.
+    A run's key covers those fields, any other attribute of the task, and the code of the task and of all that it uses.
+    The loop seeds the global generators of torch, NumPy and Python, and puts their states in its checkpoints.
     """
 
     name: ClassVar[str]
     """What the store and messages call the task. Without one, its class's name serves."""
     version: ClassVar[int] = 1
+    """Raise it to train again after a change that the key cannot see, such as the upgrade of another library."""
     mixed_precision: ClassVar[bool] = True
     """Whether the loss tolerates bfloat16."""
     evaluation_batch: ClassVar[int] = 256
-    """The most examples that are scored at once. A smaller micro-batch lowers it."""
+    """How many examples are scored at once. A micro-batch lowers it. A GPU takes more if they score the same."""
 
     @abstractmethod
     def build(self) -> nn.Module:
@@ -49,7 +44,10 @@ class Task(ABC):
         return
 
     def validate(self, model: Any, batch: Batch) -> dict[str, Tensor]:
-        """Measures with one value per example. Their means on the validation split go into the run's curve."""
+        """Measures with one value per example. Their means on the validation split go into the run's curve.
+
+        A single number is taken for the batch's mean. Booleans named "counts" say which of the values count.
+        """
         return {"loss": self.loss(model, batch).expand(rows(batch))}
 
     def score(self, model: Any, data: Splits) -> dict[str, Any]:
@@ -78,16 +76,3 @@ def layer_weights(model: nn.Module) -> list[Tensor]:
         elif isinstance(module, nn.MultiheadAttention):
             weights.append(module.in_proj_weight)
     return weights
-
-
-@torch.no_grad()
-def evaluate(task: Task, model: nn.Module, split: Batch) -> dict[str, Tensor]:
-    """`task.validate` over a prepared split, in evaluation mode. The values come back on the CPU."""
-    size = min(task.evaluation_batch, MICRO_BATCH.get(None) or environment.micro_batch() or task.evaluation_batch)
-    was_training = model.training
-    model.eval()
-    parts = [task.validate(model, batch) for batch in chunks(split, size)]
-    model.train(was_training)
-    if not parts:
-        return {}
-    return {name: torch.cat([torch.atleast_1d(part[name]) for part in parts]).cpu() for name in parts[0]}
