@@ -18,7 +18,7 @@ export REPBOOK_DATA := $(CURDIR)/../shared/data
 endif
 endif
 
-.PHONY: book read test lint verify references faults installed mac
+.PHONY: book read test lint verify accept references faults installed mac
 .NOTPARALLEL:
 
 book: mac $(VENV)/.run
@@ -39,6 +39,10 @@ lint: mac $(VENV)/.dev
 # Compute a sample of the published runs and measurements again (make verify ARGS="--seed 1").
 verify: mac $(VENV)/.run
 	$(BIN)/repbook verify $(ARGS)
+
+# After a change to the library: verify, and if no number has changed, mark the published edition as current.
+accept: mac $(VENV)/.run
+	$(BIN)/repbook verify --accept $(ARGS)
 
 # The wheel outside the clone, "Run All" in JupyterLab, and the Slurm recipe.
 installed: $(VENV)/.dev

@@ -70,6 +70,9 @@ def _parser() -> argparse.ArgumentParser:
     verify = command("verify", "compute a sample of the published runs and measurements again, and compare them")
     verify.add_argument("chapters", nargs="*", metavar="CHAPTER", help="(default: all chapters)")
     verify.add_argument("--seed", type=int, default=0, help="which sample to draw (default: 0)")
+    verify.add_argument(
+        "--accept", action="store_true", help="verify what a change to the library reaches, and mark it as current"
+    )
     verify.set_defaults(command=_verify)
 
     predict = command("predict", "print a CSV table of what a classifier from the workbench predicts for new items")
@@ -145,7 +148,9 @@ def _verify(options: argparse.Namespace) -> int:
 
     from repbook.doctor import verification
 
-    return verification.verify(chosen, options.seed)
+    if options.accept and options.chapters:
+        raise UserError("--accept takes every chapter that the change reaches. Name none.")
+    return verification.accept(options.seed) if options.accept else verification.verify(chosen, options.seed)
 
 
 def _predict(options: argparse.Namespace) -> int:

@@ -1,71 +1,83 @@
 """Inside a page's kernel: compute published runs and measurements again, and compare them with their records."""
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+from unittest import mock
 
 import numpy as np
 
+from repbook.analysis import points, projection
+from repbook.doctor.comparisons import Comparison, compare_arrays, compare_runs
 from repbook.evidence import Report
-from repbook.store import Record
-from repbook.training import Execution, train
+from repbook.store import Measurement, library
+from repbook.training import Execution, Run, pick_device, train
+from repbook.training.stepping import Stepper
 
-TOLERANCE = 0.05
-"""The share of a quantity's size by which it may move. Another CPU rounds differently, and training amplifies that."""
-
-
-class Comparison(NamedTuple):
-    """Whether a result agrees with its record, and how closely."""
-
-    agrees: bool
-    detail: str
+Work = Run | Measurement
 
 
-def recompute(report: Report, names: Sequence[str], answers: str) -> None:
-    """Compute the named parts of what the report read from the edition, and write how they compare to a JSON file."""
+def recompute(report: Report, names: Sequence[str], unproven: Collection[str], answers: str) -> None:
+    """Compute the named parts of what the report read from the edition, and write the answers to a JSON file.
+
+    `unproven` are changed definitions of the library. Each that a published result reaches must be put to the test, so
+    further parts are computed if the named ones do not reach it. The file says how each part `compared`, which
+    definitions were `tested`, and the `pairs` of each result's library hash as it was stored and as it is today.
+    """
+    runs = [run for run in report.runs if run.origin == "committed"]
+    measurements = [measurement for measurement in report.measurements if measurement.committed]
+    # A function's first measurement stands for it, since the edition keeps the weights of only some later seeds.
+    works: dict[str, Work] = {run.job.key: run for run in sorted(runs, key=lambda run: run.job.flops)}
+    for measurement in measurements:
+        works.setdefault(measurement.function, measurement)
+    chosen = _covering(works, names, set(unproven))
     compared = dict.fromkeys(names, Comparison(False, "the page does not read it from the edition"))
-    for run in report.runs:
-        if run.job.key in names and run.origin == "committed":
-            again = train(run.job, report.settings.device, Execution(fresh=True))
-            compared[run.job.key] = compare_runs(run.record, again.record)
-    first = {measurement.path.name.rpartition("-")[0]: measurement for measurement in reversed(report.measurements)}
-    for function, measurement in first.items():
-        if function in names and measurement.committed:
-            compared[function] = compare_arrays(measurement, measurement.compute())
-    Path(answers).write_text(json.dumps(compared), encoding="utf-8")
+    for name, work in chosen.items():
+        compared[name] = (
+            _run_again(work, runs, report.settings.device) if isinstance(work, Run) else _measure_again(work)
+        )
+    pairs = {(run.record.library or run.job.library, run.job.library) for run in runs}
+    pairs |= {(measurement.library, library.digest(measurement.reached)) for measurement in measurements}
+    content = {"compared": compared, "tested": sorted(_reach(chosen.values())), "pairs": sorted(pairs)}
+    Path(answers).write_text(json.dumps(content), encoding="utf-8")
 
 
-def compare_runs(then: Record, now: Record) -> Comparison:
-    """Compare two runs by their size, the ends of their learning curves, and their scores."""
-    if (then.digest, then.scores, then.curve) == (now.digest, now.scores, now.curve):
-        return Comparison(True, "the weights, curve and scores are identical")
-    if (then.parameters, then.steps) != (now.parameters, now.steps):
-        return Comparison(False, f"it has {now.parameters:,} parameters and {now.steps:,} steps")
-    return compare_arrays(_outcomes(then), _outcomes(now))
+def _covering(works: Mapping[str, Work], names: Sequence[str], unproven: set[str]) -> dict[str, Work]:
+    chosen = {name: works[name] for name in names if name in works}
+    unproven = unproven - _reach(chosen.values())
+    for name, work in works.items():
+        if unproven and (tested := unproven & _reach([work])):
+            chosen[name], unproven = work, unproven - tested
+    return chosen
 
 
-def compare_arrays(then: Mapping[str, Any], now: Mapping[str, Any]) -> Comparison:
-    """Compare arrays by name, each by its mean absolute difference as a share of its mean size."""
-    if odd := sorted(name for name in {*then, *now} if _shape(then, name) != _shape(now, name)):
-        return Comparison(False, f"'{odd[0]}' is missing or has another shape")
-    moved = {name: _moved(np.asarray(then[name], float), np.asarray(now[name], float)) for name in then}
-    worst = max(moved, key=moved.__getitem__)
-    return Comparison(moved[worst] <= TOLERANCE, f"'{worst}' moved most, by {moved[worst]:.2%}")
+def _reach(works: Iterable[Work]) -> set[str]:
+    names = (work.job.reached if isinstance(work, Run) else work.reached for work in works)
+    return set(library.dotted(library.reached(frozenset().union(*names))))
 
 
-def _outcomes(record: Record) -> dict[str, float]:
-    ends = {f"final {name}": values[-1] for name, values in record.curve.items()}
-    return ends | {name: score for name, score in record.scores.items() if isinstance(score, float)}
+def _run_again(run: Run, runs: Sequence[Run], device: str) -> Comparison:
+    again = train(run.job, device, Execution(fresh=True))
+    untrained = Stepper(run.job, pick_device(device), Execution())
+    with untrained.lane.turn():
+        first_loss = untrained.advance().item()
+    return compare_runs(run.record, again.record, first_loss, [own.record for own in runs if _arm(own) == _arm(run)])
 
 
-def _shape(arrays: Mapping[str, Any], name: str) -> tuple[int, ...] | None:
-    return np.shape(arrays[name]) if name in arrays else None
+def _arm(run: Run) -> Any:
+    """What the repeats of one experiment share. Their data may have been drawn with their seeds."""
+    setup = {
+        name: part for name, part in run.job.configuration.items() if name not in ("seed", "data", "publish_weights")
+    }
+    return re.sub(r"seed \d+", "", run.job.title), setup
 
 
-def _moved(then: np.ndarray, now: np.ndarray) -> float:
-    if np.array_equal(then, now, equal_nan=True):
-        return 0.0
-    if (np.isnan(then) != np.isnan(now)).any() or not np.nansum(np.abs(then)):
-        return np.inf
-    return float(np.nansum(np.abs(now - then)) / np.nansum(np.abs(then)))
+def _measure_again(measurement: Measurement) -> Comparison:
+    """The points of each map that it makes are kept, so that the maps can be judged by them."""
+    with mock.patch.object(projection, "as_points", wraps=points.as_points) as mapped:
+        again = measurement.compute()
+    clouds = (np.asarray(call.args[0]) for call in mapped.call_args_list)
+    distinct = {points.fingerprint(cloud): cloud for cloud in clouds if cloud.shape[1] > 3}  # The others are maps.
+    return compare_arrays(measurement, again, list(distinct.values()))

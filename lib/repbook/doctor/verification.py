@@ -5,15 +5,19 @@ import random
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from nbformat.v4 import new_code_cell
 
+from repbook.doctor.comparisons import compare_pages
 from repbook.edition import notebooks, publishing
-from repbook.edition.chapters import Chapter
+from repbook.edition.chapters import Chapter, select
 from repbook.edition.execution import execute
+from repbook.evidence.results import RESULTS_MIME, Results, read_results
 from repbook.messages.errors import UserError
 from repbook.messages.wording import duration
 from repbook.settings import environment
+from repbook.store import library, verified
 from repbook.store.records import RECORD, read_record
 
 TRAINING_SECONDS = 100
@@ -26,8 +30,7 @@ MEASUREMENTS = {
     "layer-embeddings": {"vary_padding": 40},
     "weight-clustering": {"window_losses": 30, "vote_in_spaces": 10, "ablate": 60},
 }
-"""The measurements that are cheap enough, by the name of their function, with roughly the seconds that one takes.
-A page's first of each is taken, since the edition keeps the weights of only some of the later seeds."""
+"""The measurements that are cheap enough, by the name of their function, with roughly the seconds that one takes."""
 
 
 def sample(chapter: Chapter, seed: int) -> dict[str, float]:
@@ -43,36 +46,69 @@ def sample(chapter: Chapter, seed: int) -> dict[str, float]:
 
 def verify(chapters: Sequence[Chapter], seed: int) -> int:
     """Print the cost, and then how each part of the sample compares. The status is 1 if any differs."""
-    samples = {chapter: chosen for chapter in chapters if (chosen := sample(chapter, seed))}
-    if not samples:
+    chapters = [chapter for chapter in chapters if sample(chapter, seed)]
+    if not chapters:
         raise UserError("The published edition has no runs or measurements of that chapter.")
-    for chapter in samples:
-        if reason := publishing.why_unfit(chapter):
-            raise UserError(f"{chapter.name} must be published again first: {reason}.")
-    count = sum(map(len, samples.values()))
+    return int(_trial(chapters, seed) is None)
+
+
+def accept(seed: int) -> int:
+    """Verify the chapters whose library code has changed, and mark them as current if all of it agrees."""
+    publishing.require_a_clone()
+    changed = [chapter for chapter in select() if publishing.changed_code(notebooks.read(chapter.notebook))]
+    # A page that was edited has to be published again, and without records it has nothing to keep.
+    changed = [chapter for chapter in changed if sample(chapter, seed) or _is_as_published(chapter)]
+    if not changed:
+        print("No code behind the published edition has changed.")
+        return 0
+    if (pairs := _trial(changed, seed)) is None:
+        print("Nothing was marked. If the change is meant to alter numbers, publish the chapters that differ again.")
+        return 1
+    verified.accept(library.loop_hashes(), pairs)
+    for chapter in changed:
+        publishing.mark_as_current(chapter)
+    print(f"Marked as current: {', '.join(chapter.name for chapter in changed)}. Commit the files that this changed.")
+    return 0
+
+
+def _trial(chapters: Sequence[Chapter], seed: int) -> list[list[str]] | None:
+    """If everything agrees, the pairs of library hashes that have thus been shown to give the same results."""
+    samples = {chapter: sample(chapter, seed) for chapter in chapters}
     seconds = sum(PAGE_SECONDS + sum(chosen.values()) for chosen in samples.values())
-    print(f"Computing {count} runs and measurements again takes about {duration(seconds)}.", flush=True)
-    agreeing = sum(_agreeing(chapter, list(chosen)) for chapter, chosen in samples.items())
-    print(f"{agreeing} of {count} agree with the published edition.")
-    return int(agreeing < count)
+    count = sum(map(len, samples.values()))
+    print(f"Computing {count} runs and measurements and their pages again takes about {duration(seconds)}.", flush=True)
+    verdicts, pairs, tested = [], list[list[str]](), set[str]()
+    for chapter, chosen in samples.items():
+        unproven = publishing.changed_code(notebooks.read(chapter.notebook)) - tested
+        answers = _computed_again(chapter, list(chosen), sorted(unproven))
+        for name, (agrees, detail) in answers["compared"].items():
+            print(f"{chapter.name}: {name} {'agrees' if agrees else 'DIFFERS'}: {detail}", flush=True)
+            verdicts.append(agrees)
+        pairs, tested = pairs + answers["pairs"], tested.union(answers["tested"])
+    print(f"{sum(verdicts)} of {len(verdicts)} agree with the published edition.")
+    return pairs if all(verdicts) else None
 
 
-def _agreeing(chapter: Chapter, names: list[str]) -> int:
+def _computed_again(chapter: Chapter, names: list[str], unproven: list[str]) -> dict[str, Any]:
     """Run the page from its records, which defines its models and measures, and compute the sample in a last cell."""
     with tempfile.TemporaryDirectory(prefix="repbook-verify-") as scratch:
-        answers, page = Path(scratch) / "answers.json", notebooks.read(chapter.notebook)
-        last = f"from repbook.doctor.recomputing import recompute\nrecompute(report, {names!r}, {str(answers)!r})"
-        page.cells.append(new_code_cell(last))
+        file, page = Path(scratch) / "answers.json", notebooks.read(chapter.notebook)
+        call = f"recompute(report, {names!r}, {unproven!r}, {str(file)!r})"
+        page.cells.append(new_code_cell(f"from repbook.doctor.recomputing import recompute\n{call}"))
         variables = {environment.CACHE: scratch, environment.OUT: scratch, environment.FRESH: ""}
         # The number of threads decides how sums are rounded, and the published runs were trained on one.
-        variables |= dict.fromkeys(environment.THREAD_VARIABLES, "1")
+        variables |= dict.fromkeys([*environment.THREAD_VARIABLES, environment.ON_TRIAL], "1")
         outcome = execute(page, {"profile": "published"}, variables)
         if outcome.interrupted:
             raise KeyboardInterrupt
         if outcome.failure:
-            print(f"{chapter.name}: FAILED. {outcome.failure.message}", flush=True)
-            return 0
-        compared = json.loads(answers.read_bytes())
-    for name, (agrees, detail) in compared.items():
-        print(f"{chapter.name}: {name} {'agrees' if agrees else 'DIFFERS'}: {detail}", flush=True)
-    return sum(agrees for agrees, _ in compared.values())
+            return {"compared": {"the page": (False, outcome.failure.message)}, "pairs": [], "tested": []}
+        answers = json.loads(file.read_bytes())
+    if _is_as_published(chapter):
+        now = Results.model_validate(notebooks.displayed(outcome.notebook, RESULTS_MIME)[-1])
+        answers["compared"]["the page"] = compare_pages(read_results(chapter.results), now)
+    return answers
+
+
+def _is_as_published(chapter: Chapter) -> bool:
+    return notebooks.why_stale(notebooks.read(chapter.notebook)) is None
