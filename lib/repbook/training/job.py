@@ -76,6 +76,10 @@ class Job:
         """That of the data, as it was when this was first asked for."""
         return self.data.fingerprint
 
+    def current(self) -> "Job":
+        """A copy that works its key out anew, in case the task's code or the data has changed since this one did."""
+        return replace(self)
+
     def change_since(
         self, code: str, made_with: str, columns: list[str] | None, files: dict[str, str] | None, stored: Path
     ) -> str | None:

@@ -5,6 +5,7 @@ A small model's step is a few hundred tiny kernels, and Python takes longer to l
 
 import gc
 import warnings
+import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -99,7 +100,9 @@ class Replay:
 
     def _held(self) -> list[Any]:
         hooks = [(module._forward_pre_hooks, module._forward_hooks) for module in self.model.modules()]
-        return [*self.model.parameters(), *self.model.buffers(), *tree_leaves([attributes(self.model), hooks])]
+        # A recurrent layer has weak references to its weights, which are here themselves.
+        plain = (leaf for leaf in tree_leaves([attributes(self.model), hooks]) if not isinstance(leaf, weakref.ref))
+        return [*self.model.parameters(), *self.model.buffers(), *plain]
 
     def _host_state(self, held: list[Any]) -> Any:
         """A tensor that is assigned anew, and not changed in place, would be read from its old address."""

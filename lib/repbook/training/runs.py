@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -58,7 +58,7 @@ class Run:
                 "is neither a weight nor a number, such as a fitted object or a new layer. Make every layer in "
                 "__init__, and keep what is computed later in tensors."
             )
-        if change := replace(job).change_since(job.code, job.library, None, record.files or {}, self.folder):
+        if change := job.current().change_since(job.code, job.library, None, record.files or {}, self.folder):
             notify(
                 f"{change} that {job.title} uses has changed, so its weights may not suit the model. Train it again."
             )
