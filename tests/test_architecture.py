@@ -84,7 +84,7 @@ def test_the_edition_and_the_settings_load_no_torch():
 
 
 def test_every_imported_library_is_declared():
-    optional = [*PROJECT["optional-dependencies"]["dask"], "distributed", "sentence-transformers"]
+    optional = [*PROJECT["optional-dependencies"]["dask"], "distributed"]
     wanted = [*PROJECT["dependencies"], *optional]
     declared = {canonicalize_name(Requirement(line).name) for line in wanted}
     used = {name.partition(".")[0] for module, path in MODULES.items() for name in imports(module, path.read_text())}
