@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image, ImageOps
 
-from repbook.data.image_files import ImageError, Span, is_deep, open_image, read_image, span_of
+from repbook.data.image_files import ImageError, is_deep, open_image, read_image, shared_spans
 from repbook.data.image_folders import ImageListing
 from repbook.data.origins import Folder, Origin
 from repbook.data.reading import Decoded, canonical_order, open_splits
@@ -71,14 +71,10 @@ def _decode(rows: dict[str, Rows], names: list[str] | None, origin: Origin, dama
 
     every = [file for pairs in rows.values() for file, _ in pairs]
     shapes = dict(each(every, _shape))
-    # All images of one depth are scaled alike, so that a dark one stays darker than a bright one.
-    spans: dict[str, Span] = {}
-    for file, (low, high) in each((f for f in shapes if is_deep(shapes[f][0])), lambda f: span_of(open_image(f))):
-        black, white = spans.get(shapes[file][0], (low, high))
-        spans[shapes[file][0]] = min(black, low), max(white, high)
+    spans = shared_spans(file for file in shapes if is_deep(shapes[file][0]))
     mode = "L" if all(Image.getmodebase(own) == "L" and own != "P" for own, _ in set(shapes.values())) else "RGB"
     size = _common_size([size for _, size in shapes.values()])
-    pixels = dict(each(shapes, lambda file: _pixels(read_image(file, mode, spans.get(shapes[file][0])), size)))
+    pixels = dict(each(shapes, lambda file: _pixels(read_image(file, mode, spans.get(shapes[file][0][0])), size)))
 
     rows = {split: kept for split, pairs in rows.items() if (kept := [pair for pair in pairs if pair[0] in pixels])}
     count, classes = len(rows.get("train", [])), len({label for _, label in rows.get("train", [])})

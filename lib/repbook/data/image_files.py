@@ -1,10 +1,12 @@
-"""One image file, opened the way a viewer shows it."""
+"""The one reader of images: a file or a Pillow image, the way that a viewer shows it."""
 
 import io
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, ImageStat, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from repbook.messages.errors import UserError
@@ -14,25 +16,36 @@ register_heif_opener()
 Span = tuple[float, float]
 """The values that are shown as black and as white."""
 
+Picture = Path | bytes | Image.Image
+
+LIGHT = 200
+"""A drawing whose mean brightness is above this would be lost on white."""
+
 
 class ImageError(UserError):
     """An image file that cannot be read."""
 
 
-def read_image(file: Path | bytes, mode: str = "RGB", span: Span | None = None) -> Image.Image:
-    """An image at its full size, upright, with 8 bits to a channel and white where it was transparent."""
+def read_image(file: Picture, mode: str = "RGB", span: Span | None = None) -> Image.Image:
+    """An image at its full size, upright, with 8 bits to a channel.
+
+    Where it was transparent it is white, or black behind a light drawing.
+    """
     image = as_shown(open_image(file), span)
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image.convert("RGBA")
+        ink = ImageStat.Stat(image.convert("L"), image.getchannel("A"))
+        ground = "black" if ink.sum[0] > LIGHT * ink.count[0] else "white"
+        image = Image.alpha_composite(Image.new("RGBA", image.size, ground), image)
     return image if image.mode == mode else image.convert(mode)
 
 
-def open_image(file: Path | bytes, load: bool = True) -> Image.Image:
+def open_image(file: Picture, load: bool = True) -> Image.Image:
     """An image as it is stored. Without `load`, only its header is decoded."""
     name = f"'{file}'" if isinstance(file, Path) else "An image"
     try:
         content = file.read_bytes() if isinstance(file, Path) else file
-        image = Image.open(io.BytesIO(content))
+        image = content if isinstance(content, Image.Image) else Image.open(io.BytesIO(content))
         if load:
             image.load()
     except UnidentifiedImageError:
@@ -48,7 +61,7 @@ def as_shown(image: Image.Image, span: Span | None = None) -> Image.Image:
     if image.format in ("JPEG", "MPO") or "exif" in image.info:
         image = ImageOps.exif_transpose(image)
     if is_deep(image.mode):  # Pillow would clip such values rather than scale them.
-        black, white = span or span_of(image)
+        black, white = span or _span_of(image)
         shares = np.nan_to_num((np.asarray(image, np.float64) - black) / (white - black)).clip(0, 1)
         image = Image.fromarray((255 * shares).round().astype(np.uint8))
     return image
@@ -59,7 +72,19 @@ def is_deep(mode: str) -> bool:
     return mode.startswith(("F", "I"))
 
 
-def span_of(image: Image.Image) -> Span:
+def shared_spans(deep: Iterable[Picture]) -> dict[str, Span]:
+    """One scale for all deep images of a type, so that a dim one stays dim. The type is its mode's first letter."""
+    spans: dict[str, Span] = {}
+    for file in deep:
+        with suppress(ImageError):  # Whoever reads the image will be told.
+            image = open_image(file)
+            low, high = _span_of(image)
+            black, white = spans.get(image.mode[0], (low, high))
+            spans[image.mode[0]] = min(black, low), max(white, high)
+    return spans
+
+
+def _span_of(image: Image.Image) -> Span:
     """A deep image does not say which value is white. That is its largest, or a usual limit that is just above it."""
     values = np.asarray(image)
     values = values[np.isfinite(values)]

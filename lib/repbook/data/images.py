@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 REQUEST = "images"
 
-VERSION = 1
+VERSION = 2
 """Raise this when a change alters how a folder is decoded, so that stored arrays are not read."""
 
 

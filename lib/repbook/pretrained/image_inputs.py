@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
 
-from repbook.data.image_files import ImageError, as_shown, open_image
+from repbook.data.image_files import ImageError
+from repbook.data.shown_images import ShownImage, shown_alike
 from repbook.messages.errors import UserError
 
 
@@ -24,7 +25,9 @@ class ImageList:
                 "Give a list of images, or a uint8 array of shape [images, channels, height, width]. "
                 "Write [image] for one image, and pixels[:, None] for grey images that have no channel axis."
             )
-        self._items = [Path(item).expanduser() if isinstance(item, str | Path) else item for item in images]
+        self._items = shown_alike(
+            [Path(item).expanduser() if isinstance(item, str | Path) else item for item in images]
+        )
         if not self._items:
             raise UserError("There are no images to embed. Give at least one.")
 
@@ -35,9 +38,9 @@ class ImageList:
         """An image in colour, as a viewer shows it."""
         item = self._items[index]
         try:
-            if isinstance(item, Path | Image.Image):
-                return _colours(open_image(item) if isinstance(item, Path) else item)
-        except (ImageError, OSError, ValueError) as error:  # Pillow decodes an image only when its pixels are needed.
+            if isinstance(item, Path | Image.Image | ShownImage):
+                return np.asarray(item if isinstance(item, ShownImage) else ShownImage(item, None))
+        except (ImageError, ValueError) as error:
             raise _refusal(index, f"is unusable ({str(error).rstrip('.')})") from error
         if not hasattr(item, "shape"):
             raise _refusal(index, f"is a {type(item).__name__}, not an array, a PIL image or a path")
@@ -55,7 +58,7 @@ class ImageList:
 
     @cached_property
     def keys(self) -> list[str]:
-        """A hash of each image's content. A file is not decoded for it, and may be renamed or moved."""
+        """A hash of each image's content. A file may be moved, and is decoded for it only if deep or transparent."""
 
         def content(index: int, item: Any) -> bytes:
             if isinstance(item, Path) and item.is_file():
@@ -68,10 +71,3 @@ class ImageList:
 
 def _refusal(index: int, fault: str) -> UserError:
     return UserError(f"The image at index {index} {fault}. Convert or drop it.")
-
-
-def _colours(image: Image.Image) -> UInt8[np.ndarray, "3 height width"]:
-    image = as_shown(image)
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.array(image.convert("RGB")).transpose(2, 0, 1)
