@@ -134,8 +134,7 @@ def read_new_items(data: Any, kind: str, text_column: str | None, encoding: str 
     if kind == "image" and not (isinstance(data, str | Path) and Path(data).expanduser().is_dir()):
         images: list[Any] = [data] if isinstance(data, str | Path) else list(data)
         names = [str(own) if isinstance(own, str | Path) else f"image {row}" for row, own in enumerate(images)]
-        if all(isinstance(image, str | Path) for image in images):
-            images = shown_alike([Path(image).expanduser() for image in images])
+        images = shown_alike([Path(own).expanduser() if isinstance(own, str | Path) else own for own in images])
         return Items("image", images, names, None, Source("images", "real", ""))
     items = _read(data, Columns(text_column, "none"), encoding)[0]
     if items.kind != kind or not len(items):
