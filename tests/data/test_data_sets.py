@@ -1,5 +1,6 @@
 """Where a data set comes from when there is no hub. test_hub.py has the tests with one."""
 
+import json
 import os
 import threading
 from pathlib import Path
@@ -12,6 +13,7 @@ from PIL import Image
 
 from repbook import cli
 from repbook.data import hub, load_images, load_stories, load_tweets
+from repbook.data.entries import QUICK_MODELS, REVISIONS
 from repbook.doctor import catalogue
 from repbook.edition.chapters import CHAPTERS
 from repbook.messages.errors import UserError
@@ -100,6 +102,13 @@ def test_the_data_command_knows_every_model_of_a_quick_run():
     settings = [chapter.settings().resolve().model_dump() for chapter in CHAPTERS]
     used = {model for own in settings for name, models in own.items() if name.endswith("models") for model in models}
     assert len(used) == 4 and used <= set(catalogue.NAMES)
+
+
+def test_every_published_model_is_pinned_to_the_commit_that_was_used():
+    results = [json.loads(path.read_bytes()) for path in (Path(__file__).parents[2] / "book/results").glob("*.json")]
+    used = {pair for own in results for pair in own["provenance"]["revisions"].items() if len(pair[1]) == 40}
+    models = {(name, commit) for name, commit in used if name not in catalogue.NAMES or name in QUICK_MODELS}
+    assert len(models) > 10 and models <= REVISIONS.items()
 
 
 def test_the_data_command_asks_about_every_data_set_at_once(no_hub, monkeypatch):

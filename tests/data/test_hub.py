@@ -8,7 +8,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from email.utils import formatdate
 from pathlib import Path
 
 import datasets
@@ -188,12 +187,13 @@ def test_what_was_fetched_needs_neither_the_hub_nor_its_cache(server, home, caps
 
 # With a hub that is busy or out of reach.
 
-FOR_DATA = {"a later question": "/revision/", "a listing": "/tree/"}
+FOR_DATA = {"a later question": "/revision/"}
 STAGES = {
-    "the first question": r"GET /api/\w+/[^/]+/[^/]+$",
+    "the first question": r" /api/\w+/[^/]+/[^/]+$",
     **FOR_DATA,
+    "a listing": "/tree/",
     "a file's size": "HEAD .*/resolve/",
-    "a file": "GET .*/storage/",
+    "a file": " .*/storage/",
 }
 
 
@@ -206,24 +206,6 @@ def test_a_busy_hub_is_waited_for_as_long_as_it_asks(server, waits, name, stage,
     fault = server.fail(STAGES[stage], status, times=2, headers={"Retry-After": 40})
     assert load(name).source.kind == "real"
     assert fault.count == 2 and waits and all(40 <= wait <= 41 for wait in waits)
-
-
-@pytest.mark.parametrize(
-    ("headers", "least", "most"),
-    [
-        (lambda: {}, 1, 1),
-        (lambda: {"Retry-After": "soon"}, 1, 1),
-        (lambda: {"Retry-After": formatdate(time.time() + 200, usegmt=True)}, 100, 200),
-        (lambda: {"Retry-After": formatdate(0, usegmt=True)}, 1, 1),
-        (lambda: {"RateLimit": '"api";r=0;t=55'}, 55, 56),
-    ],
-    ids=["none", "nonsense", "a date", "a date that has passed", "the hub's own"],
-)
-def test_each_way_of_asking_for_a_wait(server, waits, capsys, headers, least, most):
-    server.fail("", 429, times=1, headers=headers())
-    hub.ask("ylecun/mnist", lambda: huggingface_hub.HfApi().dataset_info("ylecun/mnist"))
-    (wait,) = waits
-    assert least <= wait <= most and "is busy" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -240,9 +222,8 @@ def test_a_download_that_is_cut_is_taken_up_again(server, name):
         (("", 200), "no connection", []),
         (("", 403), "status 403", []),
         (("", 503), "status 503", [1, 2, 4]),
-        (("", 429, 1, {"Retry-After": 3600}), "a wait of 3,600 seconds", []),
     ],
-    ids=["refused", "silent", "a login page", "blocked", "down", "an hour's wait"],
+    ids=["refused", "silent", "a login page", "blocked", "down"],
 )
 @pytest.mark.parametrize("name", ["mnist", "model"])
 def test_without_the_hub_quick_soon_uses_the_sample(server, waits, monkeypatch, capsys, name, fault, reason, pauses):

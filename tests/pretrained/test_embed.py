@@ -1,11 +1,12 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 import torch
 
 from repbook.messages.errors import UserError
-from repbook.pretrained import cache, embed, extraction, find_model, precision, tiny_model
+from repbook.pretrained import Encoder, cache, embed, extraction, find_model, precision, tiny_model
 from repbook.training import devices
 
 TEXTS = ["Hello, World!", "the dog ran to the park and found a big red ball " * 4, "", "Hello, World!", "a cat"]
@@ -34,24 +35,27 @@ def test_vectors_are_computed_once_and_truncation_is_counted(store, monkeypatch,
     assert "1 of 5 texts were truncated to 20 tokens" in capsys.readouterr().err
 
 
-def test_no_batch_grows_with_the_number_of_texts(store, monkeypatch):
-    sizes, forward = [], extraction.hidden_states
+@pytest.fixture
+def masks(monkeypatch):
+    """The mask of each batch that goes through a model."""
+    seen, forward = [], extraction._states
     monkeypatch.setattr(extraction, "is_causal", lambda _: False)
-    monkeypatch.setattr(
-        extraction, "hidden_states", lambda model, ids, pad: sizes.append(len(ids)) or forward(model, ids, pad)
-    )
-    embed([f"the cat {number:03}" for number in range(300)], tiny_model("bert", 1), batch_size=16)
-    assert sum(sizes) == 300 and max(sizes) == 16
+    monkeypatch.setattr(extraction, "_states", lambda *given: seen.append(given[2]) or forward(*given))
+    return seen
 
 
-def test_no_token_is_padding_and_no_batch_has_too_many(store, monkeypatch):
-    batches, forward = [], extraction.hidden_states
+def test_no_batch_grows_with_the_number_of_texts(store, masks):
+    embed([f"the cat {number:03}" for number in range(300)], tiny_model("bert", 1), batch_size=16, device="cpu")
+    assert sum(map(len, masks)) == 300 and max(map(len, masks)) == 16
+
+
+def test_no_token_is_padding_and_no_batch_has_too_many(store, monkeypatch, masks):
     monkeypatch.setattr(extraction, "BATCH_TOKENS", 40)
-    monkeypatch.setattr(extraction, "is_causal", lambda _: False)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
-    monkeypatch.setattr(extraction, "hidden_states", lambda *given: batches.append(given[1]) or forward(*given))
-    embed([f"{'cat ' * words}{digit}" for words in (7, 8, 50) for digit in range(10)], tiny_model("bert", 1))
-    assert [(len(ids), *set(map(len, ids))) for ids in batches] == [
+    texts = [f"{'cat ' * words}{digit}" for words in (7, 8, 50) for digit in range(10)]
+    embed(texts, tiny_model("bert", 1), device="cpu")
+    assert all(mask.all() for mask in masks)
+    assert [mask.shape for mask in masks] == [
         *[(1, 53)] * 10,
         *[(3, 11), (3, 11), (2, 11), (2, 11)],
         *[(4, 10), (3, 10), (3, 10)],
@@ -122,6 +126,15 @@ def test_a_folder_s_revision_follows_its_weights_and_not_its_place(folder, tmp_p
     assert find_model(moved).source.revision == before != ""
     tiny_model("distilbert", 2).with_random_weights(1).load()[1].save_pretrained(moved)
     assert find_model(moved).source.revision != before
+
+
+def test_a_held_model_whose_folder_is_saved_again_stores_nothing_under_its_old_hash(store, folder, tmp_path):
+    held, backup, other = find_model(folder), shutil.copytree(folder, tmp_path / "backup"), tiny_model("distilbert", 2)
+    other.with_random_weights(1).load()[1].save_pretrained(folder)
+    with pytest.raises(UserError, match="saved again since it was found"):
+        Encoder(held).pooled(TEXTS, "mean")
+    assert embed(TEXTS, held) == pytest.approx(embed(TEXTS, other.with_random_weights(1)), abs=1e-6)
+    assert embed(TEXTS, backup) == pytest.approx(embed(TEXTS, other), abs=1e-6)
 
 
 def test_remote_code_and_pickles_are_refused(folder):

@@ -118,7 +118,7 @@ def test_the_output_is_what_the_model_s_own_classifier_reads(tmp_path, architect
     assert_close(embed_images(PIXELS, save(tmp_path, processor, model), "output")[-1], read[0][:, :32].numpy())
 
 
-@pytest.mark.parametrize("architecture", ["test_resnet", "test_vit"])
+@pytest.mark.parametrize("architecture", ["test_resnet", "test_vit", "mixer_s32_224"])
 def test_a_timm_model_gives_timm_s_features(tmp_path, architecture):
     import timm
     from timm.models._hub import save_for_hf
@@ -129,6 +129,64 @@ def test_a_timm_model_gives_timm_s_features(tmp_path, architecture):
     features = model.forward_features(torch.stack([transform(picture) for picture in PICTURES]))
     expected = model.forward_head(features, pre_logits=True).numpy()
     assert_close(embed_images(PIXELS, tmp_path, "output")[-1, :, : expected.shape[1]], expected)
+
+
+def test_a_timm_vit_has_an_embedding_layer_a_class_token_and_any_size(tmp_path):
+    import timm
+    from timm.models._hub import save_for_hf
+
+    sizes = {"embed_dim": 8, "depth": 2, "num_heads": 2, "reg_tokens": 2}
+    model = timm.create_model("test_vit", **sizes, class_token=True).eval().requires_grad_(False)
+    save_for_hf(model, str(tmp_path), model_args=sizes | {"class_token": True}, safe_serialization=True)
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    states = [model._pos_embed(model.patch_embed(torch.stack([transform(picture) for picture in PICTURES])))]
+    for block in model.blocks:
+        states.append(block(states[-1]))
+    assert_close(embed_images(PIXELS, tmp_path), np.stack(states)[:, :, 3:].mean(axis=2))
+    assert_close(embed_images(PIXELS, tmp_path, "class_token"), np.stack(states)[:, :, 0])
+    assert next(image_tokens(PIXELS, tmp_path, size=32)).patches[0].shape == (5, 2, 2, 8)
+
+
+def untrained(folder, kind, side=32, **sizes):
+    sizes = sizes or {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 8}
+    model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, image_size=side, **sizes)).eval()
+    processor = transformers.ViTImageProcessor(size=np.max(side).item())
+    return save(folder, model, processor), model.requires_grad_(False), processor(PICTURES, return_tensors="pt")
+
+
+@pytest.mark.parametrize(("kind", "side"), [("hiera", (32, 32)), ("swin", 32)])
+def test_a_stage_keeps_its_channels_whichever_axis_they_are_on(tmp_path, kind, side):
+    sizes = {"embed_dim": 8, "depths": [1, 1], "num_heads": [1, 1]}  # The first grid is 8 × 8, with 8 channels.
+    own = {"num_query_pool": 1, "masked_unit_attention": [True, False]} if kind == "hiera" else {"window_size": 4}
+    folder, model, pixels = untrained(tmp_path, kind, side, **sizes | own)
+    states = model(**pixels, output_hidden_states=True).hidden_states
+    for vectors, layer in zip(embed_images(PIXELS, folder), states, strict=True):
+        assert_close(vectors[:, : layer.shape[2]], layer.mean(dim=1).numpy())
+
+
+def test_without_a_class_token_or_a_pooler_the_output_is_the_mean(tmp_path):
+    folder, model, pixels = untrained(tmp_path, "ijepa")
+    assert_close(embed_images(PIXELS, folder, "output")[-1], model(**pixels).last_hidden_state.mean(dim=1).numpy())
+
+
+def test_a_masked_autoencoder_sees_every_patch_in_its_place(tmp_path):
+    folder, model, pixels = untrained(tmp_path, "vit_mae")
+    model.config.mask_ratio = 0.0
+    found = model(**pixels, output_hidden_states=True)
+    patches = torch.stack(found.hidden_states)[:, :, 1:]
+    assert_close(embed_images(PIXELS, folder), patches.mean(dim=2).numpy())
+    assert_close(embed_images(PIXELS, folder, "first_patch"), patches[:, range(5), found.ids_restore[:, 0]].numpy())
+
+
+def test_deep_and_transparent_images_are_read_alike_from_a_path_and_from_pillow(tmp_path):
+    dim, drawing = PIXELS[0, 0].astype(np.uint16), np.full((30, 40, 4), 255, np.uint8)
+    dim[0, 0], drawing[:, :20, 3] = 255, 0
+    paths = [tmp_path / f"{name}.png" for name in ("dim", "bright", "drawing")]
+    for path, values in zip(paths, (dim, 257 * dim, drawing), strict=True):
+        Image.fromarray(values).save(path)
+    shown = np.stack([(dim / 257).round(), dim, drawing[..., 3]]).astype(np.uint8)[:, None]
+    for images in (paths, [*map(Image.open, paths)]):
+        assert np.array_equal(embed_images(images, VIT), embed_images(shown, VIT))
 
 
 def test_every_form_of_an_image_gives_the_same_vectors(tmp_path):

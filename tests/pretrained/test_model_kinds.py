@@ -54,6 +54,8 @@ def old_model(files, tmp_path, monkeypatch):
             content = branches[asked[2]] if asked[2] else main
             siblings = [{"rfilename": name, "blobId": commit({name: data})} for name, data in content.items()]
             return 200, {}, json.dumps({"id": OLD, "sha": commit(content), "siblings": siblings}).encode()
+        for branch, content in branches.items():
+            route = route.replace(branch, commit(content))
         server.repositories[f"models/{OLD}"] = next((c for c in branches.values() if commit(c) in route), main)
         return usual(handler, route, query)
 

@@ -41,7 +41,7 @@ class Hub(ThreadingHTTPServer):
         return self.faults[-1]
 
     def commit(self, repository):
-        return hashlib.sha1(b"".join(self.repositories[repository].values())).hexdigest()
+        return _hash(b"".join(self.repositories[repository].values()))
 
     def stop(self):
         """From now on a connection is refused."""
@@ -113,6 +113,10 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+def _hash(content):
+    return hashlib.sha1(content).hexdigest()
+
+
 def _tree(files, folder, recursive):
     prefix = f"{folder}/" if folder else ""
     entries = {}
@@ -121,7 +125,12 @@ def _tree(files, folder, recursive):
         for depth in range(1, len(parts) + 1 if recursive else 2):
             path = prefix + "/".join(parts[:depth])
             kind = "file" if path in files else "directory"
-            entries[path] = {"type": kind, "path": path, "size": len(files.get(path, b"")), "oid": "0" * 40}
+            entries[path] = {
+                "type": kind,
+                "path": path,
+                "size": len(files.get(path, b"")),
+                "oid": _hash(files.get(path, b"")),
+            }
     return list(entries.values())
 
 
@@ -135,6 +144,10 @@ def serving(repositories, home, patch):
     import huggingface_hub
     from huggingface_hub import constants
 
+    from repbook.data.entries import REVISIONS
+
+    for name in [*REVISIONS]:  # The made-up models under these names have commits of their own.
+        patch.delitem(REVISIONS, name)
     server, elsewhere = Hub(repositories), []
 
     def only_the_server(function, address_of):

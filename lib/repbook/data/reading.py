@@ -3,7 +3,6 @@
 These copies are not part of the run store. They hold no results, so `--fresh` leaves them alone.
 """
 
-import glob
 import hashlib
 import json
 import tempfile
@@ -133,7 +132,10 @@ def open_splits(origin: Origin, streaming: bool = False) -> Iterator[dict[str, A
         datasets.disable_progress_bars()
     try:
         with tempfile.TemporaryDirectory(prefix="repbook-", ignore_cleanup_errors=True) as scratch:
-            yield dict(datasets.load_dataset(**_location(origin, scratch), streaming=streaming, cache_dir=scratch))
+            prepared = getattr(origin, "prepared", None)
+            yield dict(
+                prepared or datasets.load_dataset(**_location(origin, scratch), streaming=streaming, cache_dir=scratch)
+            )
     finally:
         if bars:
             datasets.enable_progress_bars()
@@ -142,11 +144,9 @@ def open_splits(origin: Origin, streaming: bool = False) -> Iterator[dict[str, A
 def _location(origin: Origin, empty_folder: str) -> dict[str, Any]:
     if isinstance(origin, Folder):
         return {"path": str(origin.path)}
-    if (copy := origin.cached) is None:
-        return {"path": origin.id, "name": origin.config, "revision": origin.commit or None}
-    # Given a folder, and not the name of a format, `datasets` makes no request to count the download.
-    files = {split: [glob.escape(str(path.absolute())) for path in paths] for split, paths in copy.files.items()}
-    return {"path": empty_folder, "data_files": files}
+    if origin.files:  # Given a folder, and not the name of a format, `datasets` makes no request to count the download.
+        return {"path": empty_folder, "data_files": origin.files}
+    return {"path": origin.id, "name": origin.config, "revision": origin.commit or None}
 
 
 def first_texts(stream: Iterable[dict[str, Any]], count: int) -> list[str]:

@@ -13,6 +13,7 @@ from repbook.data.entries import (
     MNIST,
     QUICK_MODELS,
     RESNET,
+    REVISIONS,
     TINYSTORIES,
     TREEBANK,
     Entry,
@@ -87,7 +88,7 @@ def _locate_data(entry: Entry) -> Location:
     if isinstance(origin, Folder):
         return Location(entry.name, "local", str(origin.path))
     if origin.cached:
-        return Location(entry.name, "downloaded", str(origin.cached.folder))
+        return Location(entry.name, "downloaded", str(origin.cached))
     return Location(entry.name, "hub", entry.hub_id)
 
 
@@ -101,7 +102,9 @@ def _locate_model(name: str) -> Location:
     if folder := model_files.downloaded(name):
         return Location(name, "downloaded", str(folder))
     try:
-        model_files.offer(name)
+        model_files.listing(name, REVISIONS.get(name))
     except UserError as error:
+        if folder := model_files.cached_copy(name):
+            return Location(name, "downloaded", str(folder))
         return Location(name, "missing" if isinstance(error, HubError) else "damaged", str(error))
     return Location(name, "hub", name)

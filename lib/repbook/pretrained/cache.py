@@ -9,6 +9,7 @@ import time
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,9 @@ Layers = Float[np.ndarray, "layer item width"]
 
 MOST_BYTES = 4 * 10**9
 """The most memory that the vectors of one call may take: 100,000 texts or images at every layer of BERT or ViT-B."""
+
+_RELEASED = {"encoder": "09852f4b299c", "image_encoder": "e17484a3ad95", "pooling": "64b9e3f6e79b"}
+"""By module, the hash of the code that filled the last release's packs. It read most models rightly, but not all."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +62,14 @@ def stored_vectors(
 
     A recipe holds all else that determines a vector. New ones are kept under the first, and any of them will do.
     """
-    code = library.digest([compute.__module__])
-    kinds = [f"embeddings-{digest([recipe, code])[:12]}" for recipe in recipes]
-    places = {key: place for kind in kinds for key, place in _places(kind)}
+    codes = library.digest([compute.__module__]), _RELEASED.get(compute.__module__.rpartition(".")[2])
+    kinds, released = ([f"embeddings-{digest([recipe, code])[:12]}" for recipe in recipes] for code in codes)
+    places = {key: (path, row) for kind in kinds for path, rows in _packs(kind) for key, row in rows.items()}
+    tolerance = 0.05 if recipes[0].get("precision") == "bfloat16" else 1e-3
+    for path, held in (pack for kind in released for pack in _packs(kind)):
+        wanted = {held[key]: item for item, key in enumerate(keys) if key in held and key not in places}
+        if wanted and _still_right(path, wanted, compute, kinds[0], tolerance):
+            places |= {keys[item]: (path, row) for row, item in wanted.items()}
     missing = list({key: row for row, key in enumerate(keys) if key not in places}.values())
     started = time.monotonic()
     for start in range(0, len(missing), step):
@@ -112,10 +121,33 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def _places(kind: str) -> Iterator[tuple[str, tuple[Path, int]]]:
+def _packs(kind: str) -> Iterator[tuple[Path, dict[str, int]]]:
+    """Each pack of a kind, and the row of each key in it."""
     for path in arrays.of_kind(kind):
         if found := arrays.read(path, only=["keys"]):
-            yield from ((key.decode(), (path, row)) for row, key in enumerate(found["keys"]))
+            yield path, {key.decode(): row for row, key in enumerate(found["keys"])}
+
+
+def _still_right(
+    path: Path, items: Mapping[int, int], compute: Callable[[list[int]], Pack], kind: str, tolerance: float
+) -> bool:
+    """Whether an older pack has today's vectors in two of the rows that hold these items: the first and the longest."""
+    tokens = (arrays.read(path, only=["tokens"]) or {}).get("tokens") if "tokens" in _names(path) else None
+    rows = sorted({min(items), max(items, key=None if tokens is None else tokens.__getitem__)})
+
+    def compare() -> Pack:
+        new, old = compute([items[row] for row in rows]), arrays.read(path) or {}
+        new = {name: own for name, own in new.items() if "/" in name}
+        if any(name not in old or old[name].shape[1:] != own.shape[1:] for name, own in new.items()):
+            return {"right": np.array(False)}
+        size = partial(np.linalg.norm, axis=1)
+        return {
+            "right": np.array(all((size(old[n][rows] - own) <= tolerance * size(own)).all() for n, own in new.items()))
+        }
+
+    return bool(
+        arrays.stored_arrays("embeddings-checked", {"pack": path.name, "rows": rows, "by": kind}, compare)["right"]
+    )
 
 
 def _names(path: Path) -> list[str]:

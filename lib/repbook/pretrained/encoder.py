@@ -4,21 +4,21 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
-import torch
 from jaxtyping import Bool, Int
 
 from repbook.messages.errors import UserError
-from repbook.pretrained import extraction, sentence_head
+from repbook.pretrained import extraction
 from repbook.pretrained.cache import Layers, Pack, Stored, check_memory, digest, entries, stack, stored_vectors
 from repbook.pretrained.finding import find
 from repbook.pretrained.language_models import LanguageModel, longest_input
 from repbook.pretrained.poolings import SOURCE_LENGTH, Pooling
 from repbook.pretrained.precision import Precision, accelerate, pick_precision
+from repbook.pretrained.sentence_models import SentenceModel
 from repbook.training.devices import pick_device
 
 STEP = 2500
@@ -33,13 +33,24 @@ class Pooled(NamedTuple):
     truncated: Bool[np.ndarray, " text"]
 
 
+class _Loaded(NamedTuple):
+    """A model made ready. `length` is the longest allowed, and `whole` says that its last layer is reached."""
+
+    tokenizer: Any
+    sentences: SentenceModel | None
+    network: Any
+    length: int
+    whole: bool
+    may_pad: bool
+
+
 @dataclass(frozen=True)
 class Encoder:
     """A model, and how texts are fed to it. The arguments are those of `embed`."""
 
     model: LanguageModel
     max_length: int | None = None
-    batch_size: int = 64
+    batch_size: int | None = None
     device: str = "auto"
     precision: Precision = "float32"
     last_layer: int | None = None
@@ -86,32 +97,31 @@ class Encoder:
 
     def compute(self, texts: Sequence[str], padded: bool = False) -> Pack:
         """The vectors under each pooling that suits the model, and each text's "tokens", "cut" and "seconds"."""
-        poolings, steps = ({"source": extraction.padded_pool}, None) if padded else self._poolings
+        poolings, head = ({"source": extraction.padded_pool}, None) if padded else self._poolings
         started = time.monotonic()
-        found = self.pool_layers(texts, poolings, padded)
+        found = self._pool(texts, poolings, padded, head)
         pack = {f"{name}/{layer}": own for name in poolings for layer, own in enumerate(found[name])}
-        if steps is not None and self.model.recipe:
-            last = torch.from_numpy(found["output" if "output" in found else self.model.recipe.plain][-1])
-            for step in steps:
-                last = step(last)
-            pack[f"output/{len(found['mean']) - 1}"] = last.numpy()
+        if head:
+            pack[f"output/{len(found['mean']) - 1}"] = found["head"][0]
         seconds = np.full(len(texts), (time.monotonic() - started) / len(texts))
         return pack | {"tokens": found["tokens"], "cut": found["cut"], "seconds": seconds}
 
     def pool_layers(self, texts: Sequence[str], poolings: Mapping[str, extraction.Pool], padded: bool = False) -> Pack:
         """One pass with poolings of your own, which is not stored: [layer, text, width] by name, "tokens" and "cut".
 
-        A pooling takes states [text, token, width] and a mask [text, token]. If the texts are `padded`, it is to the
-        longest length allowed. Otherwise only texts of one length share a batch.
+        A pooling takes states [text, token, width] and a mask [text, token], and treats each row by itself. If the
+        texts are `padded`, it is to the longest length allowed. Otherwise it gets texts of one length at a time.
         """
-        tokenizer, network, length, _ = self._loaded
-        texts = self._prefixed(texts)
-        if self.model.recipe and self.model.recipe.lower_case:
-            texts = [text.lower() for text in texts]
-        ids, cut = extraction.tokenise(texts, tokenizer, length)
+        return self._pool(texts, poolings, padded, None)
+
+    def _pool(
+        self, texts: Sequence[str], poolings: Mapping[str, extraction.Pool], padded: bool, head: extraction.Pool | None
+    ) -> Pack:
+        tokenizer, sentences, network, length, _, may_pad = self._loaded
+        ids, cut = extraction.tokenise(self._prefixed(texts), sentences or tokenizer, length)
         padding = (tokenizer.pad_token_id or 0, length) if padded else None
         end = None if self.last_layer is None else self.last_layer + 1
-        found = extraction.extract(ids, network, poolings, self.batch_size, padding)
+        found = extraction.extract(ids, network, poolings, self.batch_size, padding, head, may_pad)
         return {name: own[:end] for name, own in found.items()} | {"tokens": np.array([*map(len, ids)]), "cut": cut}
 
     def _prefixed(self, texts: Sequence[str]) -> list[str]:
@@ -122,38 +132,45 @@ class Encoder:
         return [text if text.startswith(given) else prefix + text for text in texts]
 
     @cached_property
-    def _loaded(self) -> tuple[Any, Any, int, bool]:
-        """The tokenizer, the network made ready, the longest length allowed, and whether its last layer is reached."""
+    def _loaded(self) -> _Loaded:
         device = pick_device(self.device)
-        tokenizer, network = self.model.load(device)
-        depth = network.config.get_text_config().num_hidden_layers
+        network: Any
+        tokenizer, network = self.model.load()  # This refuses missing weights, which sentence-transformers makes up.
+        limit, sentences = longest_input(tokenizer, network), None
+        if self.model.recipe:
+            network = None if self.model.random_seed is None else network  # Never hold two sets of trained weights.
+            sentences = SentenceModel(self.model, self._prefixed([""])[0])
+            network = network or sentences.network
+            for step in sentences.steps:
+                step.to(device)
+        depth = network.to(device).config.get_text_config().num_hidden_layers
         last = depth if self.last_layer is None else self.last_layer
         if not 0 <= last <= depth:
             raise self._no_such_layer(depth)
         if last < depth:
             extraction.stop_at(network, last)
+        may_pad = device.type != "cpu" and extraction.ignores_padding(network)
         accelerate(network, pick_precision(self.precision, device))
-        limit, recipe = longest_input(tokenizer, network), self.model.recipe
-        return tokenizer, network, min(self.max_length or (recipe and recipe.max_length) or limit, limit), last == depth
+        length = min(self.max_length or (sentences.max_length if sentences else limit), limit)
+        return _Loaded(tokenizer, sentences, network, length, last == depth, may_pad)
 
     @cached_property
-    def _poolings(self) -> tuple[dict[str, extraction.Pool], list[sentence_head.Step] | None]:
-        """The poolings that suit the model, and the steps that follow its own at the last layer, if it has one."""
+    def _poolings(self) -> tuple[dict[str, extraction.Pool], extraction.Pool | None]:
+        """The poolings that suit the model, and what gives its own vector at the last layer, if it has one."""
         from repbook.pretrained.loading import refusing
 
-        tokenizer, network, _, whole = self._loaded
-        causal, recipe = extraction.is_causal(network), self.model.recipe
-        poolings = dict(extraction.CAUSAL_POOLINGS if causal else extraction.POOLINGS)
-        if recipe is None:
-            return poolings, None
-        prompt, skipped = self._prefixed([""])[0], 0
-        if prompt and not recipe.pools_prompt:
-            ids = tokenizer(prompt)["input_ids"]
-            skipped = len(ids) - (ids[-1] in tokenizer.all_special_ids)
-        if skipped or recipe.modes not in ([("lasttoken",)] if causal else [("mean",), ("cls",)]):
-            poolings["output"] = partial(sentence_head.pool, recipe.modes, skipped)
-        with refusing(self.model, "what follows its pooling cannot be read ({})"):
-            return poolings, sentence_head.read_steps(recipe) if whole else None
+        network, sentences = self._loaded.network, self._loaded.sentences
+        with refusing(self.model, "its modules do not turn a text into a vector ({})"):
+            causal = extraction.is_causal(network)
+            poolings = dict(extraction.CAUSAL_POOLINGS if causal else extraction.POOLINGS)
+            if sentences is None:
+                return poolings, None
+            if sentences.skipped or sentences.recipe.modes not in ([["lasttoken"]] if causal else [["mean"], ["cls"]]):
+                poolings["output"] = sentences.pool
+            if not self._loaded.whole:
+                return poolings, None
+            sentences.head(*extraction.hidden_states(network, [[5, 6, 7]], 0))
+        return poolings, sentences.head
 
     def _no_such_layer(self, depth: int) -> UserError:
         return UserError(f"last_layer is {self.last_layer}, but {self.model.name} has layers 0 to {depth}.")
@@ -171,7 +188,7 @@ def embed(
     pooling: Pooling = "output",
     *,
     max_length: int | None = None,
-    batch_size: int = 64,
+    batch_size: int | None = None,
     device: str = "auto",
     precision: Precision = "float32",
     last_layer: int | None = None,
@@ -188,13 +205,14 @@ def embed(
             also has "first", and a decoder "last". "source" repeats a slip that chapter 4 studies: it pads to
             `max_length`, or 50, and leaves the padding in the sum.
         max_length: Texts are cut at this many tokens, by default the model's own limit. The number cut is printed.
+        batch_size: The most texts in a batch. By default that is 64 on a CPU, and on a GPU 16,384 tokens' worth.
         precision: "float32", "bfloat16", or "auto" for bfloat16 only where the device has units for it.
         last_layer: The layers after this one are neither computed nor returned.
         prefix: What goes before every text. By default it is the model's own prompt, or "query: " for E5.
     """
     if pooling not in get_args(Pooling):
         raise UserError(f"There is no pooling '{pooling}'. Use one of: {', '.join(get_args(Pooling))}.")
-    if batch_size < 1 or (max_length is not None and max_length < 3):
+    if (batch_size is not None and batch_size < 1) or (max_length is not None and max_length < 3):
         raise UserError("batch_size must be at least 1, and max_length at least 3, which leaves room for one word.")
     if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
         raise UserError("embed takes a list of texts. Write [text] for one text, or read_texts(path).texts for a file.")

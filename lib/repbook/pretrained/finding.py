@@ -10,7 +10,6 @@ from repbook.data.source import Source
 from repbook.messages.errors import UserError
 from repbook.messages.progress import notify
 from repbook.pretrained import model_files
-from repbook.pretrained.sentence_files import MODULES
 from repbook.settings import Profile
 
 _TINY_VERSION = 1
@@ -34,8 +33,18 @@ class FoundModel:
     @property
     def pinned(self) -> str:
         """What finds this very model again: its hub id with the commit, or its folder."""
-        on_the_hub = self.fingerprint.startswith(f"{self.name}@")
-        return f"{self.name}@{self.source.revision}" if on_the_hub else str(self.folder or self.name)
+        return f"{self.name}@{self.source.revision}" if self._on_the_hub else str(self.folder or self.name)
+
+    @property
+    def outdated(self) -> bool:
+        """Whether its folder has been saved again since it was found, so that `fingerprint` is another model's."""
+        if self.folder is None or self._on_the_hub or not self.folder.is_dir():
+            return False
+        return model_files.folder_digest(self.folder) != self.source.revision
+
+    @property
+    def _on_the_hub(self) -> bool:
+        return self.fingerprint.startswith(f"{self.name}@")
 
     def with_random_weights(self, seed: int = 0) -> Self:
         """The control: the same architecture and preprocessing, initialised afresh."""
@@ -46,9 +55,15 @@ Found = TypeVar("Found", bound=FoundModel)
 
 
 def find(cls: type[Found], name: str | Path | FoundModel) -> Found:
-    """A model by folder or hub id, which may end in @revision, or one that was found before, if it is of this class."""
+    """A model by folder or hub id, which may end in @revision, or one that was found before, if it is of this class.
+
+    One whose folder has been saved again since then is found afresh.
+    """
     if isinstance(name, cls):
-        return name
+        if not name.outdated:
+            return name
+        found = _find(cls, str(name.folder))
+        return found if name.random_seed is None else found.with_random_weights(name.random_seed)
     if isinstance(name, FoundModel):
         raise model_files.unusable(name.name, f"it reads {name.kind}s, not {cls.kind}s")
     if not isinstance(name, str | Path):
@@ -101,7 +116,7 @@ def _find(cls: type[Found], name: str) -> Found:
     model_files.check_folder(folder, name, cls.kind)
     commit = folder.name
     source = Source(name, "real", f"{name} at commit {commit[:7]}, from the Hugging Face hub", commit)
-    described = ", with its modules" * (folder / MODULES).is_file()
+    described = ", with its modules" * (folder / model_files.MODULES).is_file()
     return cls(name, f"{name}@{commit}{described}", source, folder)
 
 

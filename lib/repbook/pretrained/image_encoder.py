@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from jaxtyping import Float
+from torch import Tensor
 from tqdm import tqdm
 
 from repbook.messages.errors import UserError
@@ -38,9 +40,10 @@ class ImageEncoder:
         device: str = "auto",
         last_layer: int | None = None,
         seed: int = 0,
-        batch_size: int = 8,
+        batch_size: int | None = None,
     ) -> None:
-        self.device, self.seed, self.batch_size = pick_device(device), seed, batch_size
+        self.device, self.seed = pick_device(device), seed
+        self.batch_size = batch_size or (8 if self.device.type == "cpu" else 64)
         precision = pick_precision(precision, self.device)
         self.recipe = {"model": model.fingerprint, "size": size, "precision": precision, "seed": seed}
         self.recipe["last layer"] = last_layer
@@ -62,18 +65,20 @@ class ImageEncoder:
     def compute(self, images: ImageList, rows: Sequence[int]) -> Pack:
         """Those images' vectors under every pooling, the model's own "output", and the "seconds" that each took."""
         read, started, parts = self.reader(), time.monotonic(), {}
+        hashes = (digest([images.keys[row], self.seed]) for row in rows)
+        places = (torch.tensor([[int(own[:4], 16), int(own[4:8], 16)] for own in hashes]) / 16**4).to(self.device)
 
         def work(start: int) -> None:
             batch = rows[start : start + self.batch_size]
             tokens, output = read(torch.from_numpy(images[row]) for row in batch)
-            parts[start] = _pool(tokens, [digest([images.keys[row], self.seed]) for row in batch])
+            parts[start] = _pool(tokens, places[start : start + self.batch_size])
             if output is not None:
-                parts[start][f"output/{len(tokens.patches) - 1}"] = output.numpy()
+                parts[start][f"output/{len(tokens.patches) - 1}"] = output.clone()
             progress.update(len(batch))
 
         with tqdm(total=len(rows), desc="Embedding", unit="image", delay=2, mininterval=2, leave=False) as progress:
             for_each(work, range(0, len(rows), self.batch_size), self.device)
-        pack = {name: np.concatenate([parts[start][name] for start in sorted(parts)]) for name in parts[0]}
+        pack = {name: torch.cat([parts[start][name] for start in sorted(parts)]).cpu().numpy() for name in parts[0]}
         return pack | {"seconds": np.full(len(rows), (time.monotonic() - started) / len(rows))}
 
 
@@ -85,7 +90,7 @@ def embed_images(
     size: int | None = None,
     seed: int = 0,
     precision: Precision = "float32",
-    batch_size: int = 8,
+    batch_size: int | None = None,
     device: str = "auto",
 ) -> Layers:
     """A vector for each image at each layer of `model`, a hub id or a folder: [layers + 1, images, width].
@@ -93,7 +98,8 @@ def embed_images(
     Index 0 is the embedding layer, where the class token is the same for every image. `images` is a uint8 array or
     tensor [images, channels, height, width], grey or colour, or a list of such images, PIL images or paths. They keep
     their order, and go through the model's own image processor. `size` sets its output in pixels a side, and the
-    model's position embeddings are then interpolated. `precision` is as for `embed`.
+    model's position embeddings are then interpolated. `precision` is as for `embed`. A batch holds 8 images
+    on a CPU and 64 on a GPU, unless you give `batch_size`.
 
     `pooling` is "class_token" (or "first"), "mean_pooling" (or "mean"; over the patches, without the class token and
     registers), "first_patch" (the top left) or "random_patch" (one place, drawn from the image and `seed`, and the same
@@ -109,7 +115,7 @@ def embed_images(
         raise UserError(f"There is no pooling '{pooling}'. Use one of: {', '.join(IMAGE_POOLINGS)}, output.")
     if not 0 <= seed < 2**32:
         raise UserError(f"seed must be from 0 to {2**32 - 1}, not {seed}.")
-    if batch_size < 1:
+    if batch_size is not None and batch_size < 1:
         raise UserError("batch_size must be at least 1.")
     listed, found = ImageList(images), find(ImageModel, model)
 
@@ -127,15 +133,14 @@ def embed_images(
     return stack([stored[entry] for entry in wanted(stored.names)])
 
 
-def _pool(tokens: ImageTokens, hashes: Sequence[str]) -> Pack:
-    """Every pooling of one batch. Each image's hash gives fractions of its height and width, for a grid of any size."""
-    places = torch.tensor([[int(own[:4], 16), int(own[4:8], 16)] for own in hashes]) / 16**4
-    pooled = {}
+def _pool(tokens: ImageTokens, places: Float[Tensor, "image 2"]) -> dict[str, Tensor]:
+    """Every pooling of one batch. The random `places` are fractions of the height and width, for a grid of any size."""
+    pooled, images = {}, torch.arange(len(places), device=places.device)
     for layer, grid in enumerate(tokens.patches):
-        rows, columns = (places * torch.tensor(grid.shape[1:3])).long().T
+        rows, columns = ((places[:, axis] * grid.shape[1 + axis]).long() for axis in (0, 1))
         pooled[f"mean_pooling/{layer}"] = grid.mean(dim=(1, 2))
-        pooled[f"first_patch/{layer}"] = grid[:, 0, 0]
-        pooled[f"random_patch/{layer}"] = grid[torch.arange(len(grid)), rows, columns]
+        pooled[f"first_patch/{layer}"] = grid[:, 0, 0].clone()  # A view would keep every token alive.
+        pooled[f"random_patch/{layer}"] = grid[images, rows, columns]
         if tokens.class_token is not None:
             pooled[f"class_token/{layer}"] = tokens.class_token[layer]
-    return {name: vectors.numpy().copy() for name, vectors in pooled.items()}  # A view would keep every token alive.
+    return pooled

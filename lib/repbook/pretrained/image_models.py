@@ -47,10 +47,14 @@ class ImageModel(finding.FoundModel):
         processor, model = read_parts(self, AutoImageProcessor, head)
         model = model if head else getattr(model, "vision_model", model)
         if size is not None:
-            patch = getattr(model.config, "patch_size", 1)
+            timm_model = getattr(model, "timm_model", None)
+            sides = getattr(getattr(timm_model, "patch_embed", None), "patch_size", [1])
+            patch = getattr(model.config, "patch_size", sides[0])
             if not isinstance(size, int) or size < patch or size % patch:
                 raise UserError(f"For {self.name}, size must be a positive multiple of {patch} pixels, not {size}.")
             _resize(processor, size)
+            if timm_model is not None and hasattr(timm_model, "set_input_size"):
+                timm_model.set_input_size(img_size=(size, size))
         return processor, model.to(device)
 
 

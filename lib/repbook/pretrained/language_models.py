@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from repbook.pretrained import finding
-from repbook.pretrained.model_files import repair, unusable
-from repbook.pretrained.sentence_files import SentenceRecipe, read_recipe
+from repbook.pretrained.model_files import unusable
+from repbook.pretrained.sentence_models import SentenceRecipe, read_recipe
 from repbook.settings import Profile
 
 if TYPE_CHECKING:
@@ -33,20 +34,16 @@ class LanguageModel(finding.FoundModel):
         "gpt2": "GPT-2",
     }
 
-    @property
+    @cached_property
     def recipe(self) -> SentenceRecipe | None:
         """What the model's sentence-transformers files say, if it has them."""
-        try:
-            return read_recipe(self.folder) if self.folder else None
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            cause = f"its sentence-transformers files cannot be read ({type(error).__name__})"
-            raise unusable(self.name, f"{cause}. {repair(self.folder)}") from None
+        return read_recipe(self)
 
     @property
     def prefix(self) -> str:
         """What its authors put before every text. For features, E5's ask for "query: ", which no file records."""
-        words = re.split(r"[-_/]", self.name.lower())
-        is_e5 = "e5" in words and "instruct" not in words
+        name = self.name.lower().rpartition("/")[2]
+        is_e5 = re.match(r"(multilingual-)?e5-(small|base|large)\b", name) and "instruct" not in name
         return (recipe.prompt if (recipe := self.recipe) else "") or ("query: " if is_e5 else "")
 
     def load(self, device: "str | torch.device" = "cpu") -> tuple["PreTrainedTokenizerBase", "PreTrainedModel"]:

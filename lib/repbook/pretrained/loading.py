@@ -18,25 +18,34 @@ from repbook.messages.errors import UserError
 from repbook.pretrained.finding import FoundModel
 from repbook.pretrained.model_files import repair, unusable
 
-_SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
 
 def read_parts(found: FoundModel, preprocessing: Any, head: bool = False) -> tuple[Any, PreTrainedModel]:
     """What the Auto class `preprocessing` reads, and the model: frozen, in float32 and in evaluation mode."""
     auto = AutoModelForImageClassification if head else AutoModel
-    # Building a model draws from torch's generator, which is the caller's to seed.
-    with quiet(), torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(found.random_seed or 0)
+    with reading(found):
         if found.tiny:
             from repbook.pretrained.tiny_models import build
 
             seed = 0 if found.random_seed is None else found.random_seed + 1
             processor, model = build(*found.tiny, seed=seed, head=head)
         else:
-            with refusing(found, f"its files cannot be read ({{}}). {repair(found.folder)}"):
-                processor = preprocessing.from_pretrained(found.folder, **_SAFELY)
-                model = _read_model(found, auto)
+            processor = preprocessing.from_pretrained(found.folder, **SAFELY)
+            model = _read_model(found, auto)
     return processor, model.eval().requires_grad_(False)
+
+
+@contextmanager
+def reading(found: FoundModel) -> Iterator[None]:
+    """Around whatever reads a model's files. They must still be those that its fingerprint stands for."""
+    fault = f"its files cannot be read ({{}}). {repair(found.folder)}"
+    # Building a model draws from torch's generator, which is the caller's to seed.
+    with quiet(), torch.random.fork_rng(devices=[]), refusing(found, fault):
+        torch.default_generator.manual_seed(found.random_seed or 0)
+        yield
+    if found.outdated:
+        raise unusable(found.name, "its folder has been saved again since it was found. Find it again")
 
 
 @contextmanager
@@ -52,14 +61,14 @@ def refusing(found: FoundModel, reason: str) -> Iterator[None]:
 
 
 def _read_model(found: FoundModel, auto: Any) -> PreTrainedModel:
-    config = AutoConfig.from_pretrained(str(found.folder), **_SAFELY)
+    config = AutoConfig.from_pretrained(str(found.folder), **SAFELY)
     if auto is AutoModel and any(name.endswith("T5EncoderModel") for name in config.architectures or ()):
         auto = AutoModelForTextEncoding
     (getattr(config, "model_args", None) or {}).pop("num_classes", None)  # timm saves it, and it would come twice.
     if found.random_seed is not None:
         return auto.from_config(config, dtype=torch.float32, trust_remote_code=False)
     model, report = auto.from_pretrained(
-        found.folder, config=config, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **_SAFELY
+        found.folder, config=config, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **SAFELY
     )
     # The pooler comes after the last layer, and many checkpoints leave it out.
     if any(key.startswith("pooler.") for key in report["missing_keys"]):
