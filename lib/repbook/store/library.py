@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[2]
 
 NO_BEARING = {
     *("figures", "plots", "cards", "messages", "provenance", "environment", "store"),
-    *("checkpoints", "cluster", "cost", "pool", "hub", "hub_cache", "faults", "model_files"),
+    *("checkpoints", "cluster", "cost", "pool", "hub", "faults", "model_files"),
 }
 """Modules and packages that only show, keep, fetch or share out work. They cannot change a number."""
 
