@@ -1,7 +1,7 @@
-"""`embed` beside a plain loop over texts sorted by length, and beside sentence-transformers if that is installed."""
+"""`embed` beside a plain loop over texts sorted by length, and beside sentence-transformers' last layer."""
 
 from collections.abc import Callable, Iterator, Sequence
-from importlib.util import find_spec
+from functools import partial
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -12,22 +12,29 @@ from repbook.data import load_tweets
 from repbook.layer_embeddings.preprocessing import preprocess
 from repbook.messages.errors import UserError
 from repbook.pretrained import LanguageModel, default_models
-from repbook.pretrained.extraction import POOLINGS, extract, mean_pool, tokenise
+from repbook.pretrained.cache import entries
+from repbook.pretrained.encoder import STEP, Encoder
+from repbook.pretrained.extraction import mean_pool
 from repbook.pretrained.loading import quiet
-from repbook.pretrained.precision import Precision, accelerate, pick_precision
+from repbook.pretrained.precision import Precision, pick_precision
 from repbook.settings import Profile
 
 MODEL = "distilbert/distilbert-base-uncased"
 LENGTH, BATCH, BATCHES = 128, 32, 20
+GPU_TEXTS, GPU_BATCH = 10_000, 256
 
 LastLayer = Callable[[], np.ndarray]
 
 
 def benchmarks(device: torch.device, small: bool) -> Iterator[Benchmark]:
-    """DistilBERT on irony tweets. The gain depends on their real lengths, so the sample is no substitute."""
+    """DistilBERT on tweets. The gain depends on their real lengths, so the sample is no substitute."""
     profile: Profile = "smoke" if small else "published"
-    texts = list(dict.fromkeys(map(preprocess, load_tweets("irony", profile).splits["train"].texts)))
-    model = default_models([MODEL], profile)[0][MODEL]
+    many = device.type != "cpu" and not small
+    tweets = load_tweets("offensive" if many else "irony", profile).splits["train"].texts
+    texts, model = list(dict.fromkeys(map(preprocess, tweets))), default_models([MODEL], profile)[0][MODEL]
+    if many:
+        yield from compare(texts[:GPU_TEXTS], model, device)
+        return
     # A few texts drawn at random would make the loop pad far more than it does on a whole corpus. So the sample is
     # whole batches of the sorted corpus, spread evenly from the short to the long.
     batches = _sorted_batches(model.load()[0](texts)["input_ids"])
@@ -51,11 +58,12 @@ def compare(texts: list[str], model: LanguageModel, device: torch.device) -> Ite
     default: dict[str, LastLayer] = {}
     precisions: tuple[Precision, ...] = ("float32", pick_precision("auto", device))
     for precision in dict.fromkeys(precisions):
-        baselines = {"a sorted loop": _sorted_loop(texts, model, device, precision)}
-        if find_spec("sentence_transformers"):
-            baselines["sentence-transformers"] = _sentence_transformers(texts, model, device, precision)
-            baselines |= default
-            default = {"sentence-transformers in float32": baselines["sentence-transformers"]}
+        encode = _sentence_transformers(texts, model, device, precision)
+        baselines = {"a sorted loop": _sorted_loop(texts, model, device, precision), "sentence-transformers": encode}
+        if device.type != "cpu":
+            baselines[f"sentence-transformers, {GPU_BATCH} at a time"] = partial(encode, batch_size=GPU_BATCH)
+        baselines |= default
+        default = {"sentence-transformers in float32": encode}
         ours = checked(_ours(texts, model, device, precision))
         sides = {name: checked(side) for name, side in baselines.items()}
         yield Benchmark(f"every layer in {precision}", "texts", len(texts), ours, sides)
@@ -63,9 +71,13 @@ def compare(texts: list[str], model: LanguageModel, device: torch.device) -> Ite
 
 def _ours(texts: list[str], found: LanguageModel, device: torch.device, precision: Precision) -> LastLayer:
     """What `embed` does when the vectors are not yet in the store."""
-    tokenizer, model = found.load(device)
-    accelerate(model, precision)
-    return lambda: extract(tokenise(texts, tokenizer, LENGTH)[0], model, POOLINGS, 64)["mean"][-1]
+    encoder = Encoder(found, LENGTH, device=str(device), precision=precision)
+
+    def every_layer() -> np.ndarray:
+        packs = [encoder.compute(texts[start : start + STEP]) for start in range(0, len(texts), STEP)]
+        return np.concatenate([pack[entries([*pack], "mean")[-1]] for pack in packs])
+
+    return every_layer
 
 
 def _sorted_loop(texts: list[str], found: LanguageModel, device: torch.device, precision: Precision) -> LastLayer:
@@ -87,7 +99,7 @@ def _sorted_loop(texts: list[str], found: LanguageModel, device: torch.device, p
 
 def _sentence_transformers(
     texts: list[str], found: LanguageModel, device: torch.device, precision: Precision
-) -> LastLayer:
+) -> Callable[..., np.ndarray]:
     """`encode` with its defaults. It gives the last layer only."""
     from sentence_transformers import SentenceTransformer
 
@@ -96,7 +108,7 @@ def _sentence_transformers(
             part.save_pretrained(folder)
         model = SentenceTransformer(folder, device=str(device)).to(getattr(torch, precision))
     model.max_seq_length = LENGTH
-    return lambda: model.encode(texts)
+    return partial(model.encode, texts)
 
 
 def _sorted_batches(ids: Sequence[Sequence[int]]) -> list[np.ndarray]:
