@@ -141,13 +141,11 @@ def _still_right(
         if any(name not in old or old[name].shape[1:] != own.shape[1:] for name, own in new.items()):
             return {"right": np.array(False)}
         size = partial(np.linalg.norm, axis=1)
-        return {
-            "right": np.array(all((size(old[n][rows] - own) <= tolerance * size(own)).all() for n, own in new.items()))
-        }
+        close = (size(old[name][rows] - own) <= tolerance * size(own) for name, own in new.items())
+        return {"right": np.array(all(map(np.all, close)))}
 
-    return bool(
-        arrays.stored_arrays("embeddings-checked", {"pack": path.name, "rows": rows, "by": kind}, compare)["right"]
-    )
+    key = {"pack": path.name, "rows": rows, "by": kind}
+    return bool(arrays.stored_arrays("embeddings-checked", key, compare)["right"])
 
 
 def _names(path: Path) -> list[str]:

@@ -102,9 +102,8 @@ def extract(
     # All that the device needs is sent at once. A batch is filled up with copies of its last text.
     filled = [[ids[order[min(own.start + row, own.end - 1)]] for row in range(own.rows)] for own in batches]
     grids = [_padded(rows, padding[0] if padding else 0, own.length) for rows, own in zip(filled, batches, strict=True)]
-    sent = (
-        torch.cat([grid.flatten(1) for grid in grids], dim=1).to(device).split([grid[0].numel() for grid in grids], 1)
-    )
+    together = torch.cat([grid.flatten(1) for grid in grids], dim=1).to(device)
+    sent = together.split([grid[0].numel() for grid in grids], dim=1)
     places = torch.from_numpy(order).to(device)
     pooled: dict[str, Tensor] = {}
 
@@ -118,13 +117,12 @@ def extract(
         start, end, rows, length = batches[number]
         tokens, mask = sent[number].unflatten(1, (rows, length))
         states, mask = torch.stack(_states(model, tokens, mask)), mask.bool()
-        for size, first, count in zip(
-            *np.unique(lengths[start:end], return_index=True, return_counts=True), strict=True
-        ):
+        alike = np.unique(lengths[start:end], return_index=True, return_counts=True)
+        for size, first, count in zip(*alike, strict=True):
             layers, kept = states[:, first : first + count, :size], mask[first : first + count, :size]
-            own, together = places[start + first :][:count], (layers.flatten(0, 1), kept.repeat(len(layers), 1))
-            for name, pool in poolings.items():
-                keep(name, pool(*together).unflatten(0, (len(layers), -1)), own)
+            own, as_rows = places[start + first :][:count], (layers.flatten(0, 1), kept.repeat(len(layers), 1))
+            for name, pool in poolings.items():  # One call serves every layer.
+                keep(name, pool(*as_rows).unflatten(0, (len(layers), -1)), own)
             if head:
                 keep("head", head(layers, kept)[None], own)
         progress.update(int(lengths[start:end].sum()))
