@@ -10,6 +10,7 @@ from unittest import mock
 import pytest
 from nbval.plugin import IPyNbCell, IPyNbFile
 
+from repbook.edition.rendering import listed_pages
 from repbook.evidence.results import METRICS_MIME
 from repbook.settings import environment
 
@@ -18,7 +19,9 @@ for variable in (*environment.THREAD_VARIABLES, environment.WORKERS):
     os.environ.setdefault(variable, "1")
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 
-REFERENCES = Path(__file__).parent / "tests" / "notebooks" / "references"
+ROOT = Path(__file__).parent
+BOOK = {ROOT / f"{page}.ipynb" for page in listed_pages(ROOT)}
+REFERENCES = ROOT / "tests" / "notebooks" / "references"
 
 
 def pytest_addoption(parser):
@@ -27,7 +30,10 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collect_file(file_path, parent):
+    """A notebook that `_toc.yml` does not list is a reader's own, and is left to nbval."""
     collectors = yield
+    if file_path not in BOOK:
+        return collectors
     return [Notebook.from_parent(parent, path=file_path) if isinstance(c, IPyNbFile) else c for c in collectors]
 
 

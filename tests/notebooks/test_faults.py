@@ -66,9 +66,10 @@ def nbval(name, edits, folder, **variables):
     root, (chapter,) = environment.project_dir(), chapters.select([name])
     for part in ("lib", "tests/notebooks/references"):
         shutil.copytree(root / part, folder / part)
-    for file in (chapter.notebook, root / "conftest.py"):
-        shutil.copy(file, folder)
-    notebook = chapter.notebook.name
+    notebook = f"{chapter.page}.ipynb"
+    (folder / "book").mkdir()
+    for file in (notebook, "conftest.py", "_toc.yml"):
+        shutil.copy(root / file, folder / file)
     for file, old, new in edits:
         path = folder / notebook if file == NOTEBOOK else folder / "lib" / "repbook" / file
         assert old in path.read_text(), f"{file} no longer holds the text that the fault replaces."

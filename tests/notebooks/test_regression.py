@@ -24,6 +24,8 @@ REFERENCE = {"small": {"value": 0.5, "tolerance": 0.01}, "large": {"value": 200,
 
 def nbval(folder, notebooks, *options):
     shutil.copy(environment.project_dir() / "conftest.py", folder)
+    contents = {"root": "index", "parts": [{"chapters": [{"file": name} for name in notebooks]}]}
+    (folder / "_toc.yml").write_text(json.dumps(contents))
     for name, values in notebooks.items():
         parameters = new_code_cell('profile = "quick"', metadata={"tags": ["parameters"]})
         cells = [new_markdown_cell("# Toy"), parameters, new_code_cell(f"values = {values}{REPORT}")]
@@ -58,3 +60,18 @@ def test_references_are_recorded_on_request_but_never_a_nan(tmp_path, references
     said = nbval(tmp_path, {"sound": {"a": 0.5}, "nan": {"a": None}}, "--record-references")
     assert "1 failed, 3 passed" in said and [path.name for path in references.iterdir()] == ["sound.json"]
     assert json.loads((references / "sound.json").read_text()) == {"a": {"value": 0.5, "tolerance": 9}}
+
+
+def test_a_reader_s_own_notebook_needs_no_metric_and_no_reference_but_must_run(tmp_path, references):
+    parameters = new_code_cell('profile = "mine"', metadata={"tags": ["parameters"]})
+    metrics = {"format": 1, "metrics": {"a": {"value": 1, "tolerance": 0}}}
+    own = {
+        "plain": [parameters, new_code_cell('assert profile == "mine"')],
+        "measuring": [new_code_cell(f"display({ {METRICS_MIME: metrics} }, raw=True)")],
+        "prose": [new_markdown_cell("No code yet.")],
+        "broken": [new_code_cell("1 / 0")],
+    }
+    for name, cells in own.items():
+        nbformat.write(new_notebook(cells=cells), tmp_path / f"{name}.ipynb")
+    said = nbval(tmp_path, {}, "--record-references")
+    assert "1 failed, 3 passed" in said and "FAILED broken.ipynb" in said and not list(references.iterdir())
