@@ -17,6 +17,14 @@ def _private_store(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _as_in_a_notebook():
+    """Tests run a page's cells in their own process, where each figure would open a browser."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("repbook.figures.outputs.in_notebook", lambda: True)
+        yield
+
+
 @pytest.fixture
 def store(tmp_path, monkeypatch):
     """An empty run store for one test."""

@@ -10,6 +10,8 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 import plotly.graph_objects as go
+import plotly.io
+from IPython import get_ipython
 from IPython.display import DisplayHandle, display
 from plotly.io.json import to_json_plotly
 from pygments import highlight
@@ -17,12 +19,15 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from repbook.evidence.estimate import Estimate, format_number
+from repbook.figures import standalone
 from repbook.figures.arrays import compact
 from repbook.figures.style import template
 from repbook.messages.errors import UserError
 from repbook.messages.markup import Output, block, table, warning
 
 PLOTLY_MIME = "application/vnd.plotly.v1+json"
+HTML_ONLY = ("colab", "kaggle")
+"""Plotly's names for the notebook services that do not show its own format."""
 HEIGHT = 400
 CONFIG = {"responsive": True, "displaylogo": False, "showSendToCloud": False}
 
@@ -30,22 +35,28 @@ CONFIG = {"responsive": True, "displaylogo": False, "showSendToCloud": False}
 def reserve(what: Literal["figure", "finding"] = "figure") -> list[DisplayHandle]:
     """Keep a place on the page for a later cell to fill, with `show(..., place=...)` or `say(..., place=...)`."""
     texts = [f"A {what} will appear here when the cells below have run.", *[""] * (what == "figure")]
-    return [display(caption_of(text), display_id=True) for text in texts]
+    return [display(caption_of(text), display_id=True) for text in texts] if in_notebook() else []
 
 
 def show(figure: go.Figure, caption: str, *, alt: str | None = None, place: Sequence[DisplayHandle] = ()) -> None:
     """Show a figure in the book's style above a caption that says what to look at.
 
     `alt` describes it to a reader who cannot see it, if the caption does not. The figure takes the page's width.
-    It appears below the cell, or in the `place` that `reserve` kept.
+    It appears below the cell, or in the `place` that `reserve` kept. A script opens it in the browser, if there is one,
+    and prints the caption and the address of the page.
     """
     if not caption.strip():
         raise UserError("A figure needs a caption. Say what the reader should look at.")
     content = figure.to_dict()
     layout = {"height": HEIGHT, **content["layout"], "template": template().to_plotly_json()}
     layout.pop("width", None)
-    stored = compact(json.loads(to_json_plotly({**content, "layout": layout})))
-    bundle = {PLOTLY_MIME: {**stored, "config": CONFIG}, "text/plain": "[interactive figure]"}
+    stored = {**compact(json.loads(to_json_plotly({**content, "layout": layout}))), "config": CONFIG}
+    if not in_notebook():
+        print(f"{caption}\nOpen {standalone.open_page(stored, caption_of(caption).html).as_uri()}")
+        return
+    bundle = {PLOTLY_MIME: stored, "text/plain": "[interactive figure]"}
+    if plotly.io.renderers.default in HTML_ONLY:
+        bundle["text/html"] = standalone.as_html(stored, "cdn")
     put_figure, put_caption = [handle.update for handle in place if handle] or [display, display]
     put_figure(bundle, metadata={"repbook": {"alt": alt or caption}}, raw=True)
     put_caption(caption_of(caption))
@@ -103,6 +114,11 @@ def show_code(code: str) -> None:
     coloured = highlight(code, PythonLexer(), HtmlFormatter(nowrap=True))
     html = f'<div class="highlight"><pre style="overflow-x:auto;white-space:pre;margin:0">{coloured}</pre></div>'
     display(Output(block("source", html, "margin:.6em 0"), code))
+
+
+def in_notebook() -> bool:
+    """Whether outputs go to a page. Those of a script and of IPython in a terminal do not."""
+    return hasattr(get_ipython(), "kernel")
 
 
 def caption_of(text: str) -> Output:
