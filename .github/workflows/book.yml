@@ -52,3 +52,23 @@ jobs:
           path: out/published/html
       - id: pages
         uses: actions/deploy-pages@v5
+
+  # Colab opens a notebook only from a repository. Each push replaces this branch with the site's copies of the chapters.
+  colab:
+    needs: deploy
+    runs-on: ubuntu-latest
+    timeout-minutes: 5
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/download-artifact@v8
+        with:
+          name: github-pages
+          path: ${{ runner.temp }}
+      - run: |
+          git switch --orphan colab-notebooks
+          tar --extract --file "$RUNNER_TEMP/artifact.tar" --strip-components 2 ./colab
+          git add -- *.ipynb
+          git -c user.name=github-actions -c user.email=github-actions@github.com commit --message "Generate the notebooks for Colab from $GITHUB_SHA"
+          git push --force origin colab-notebooks

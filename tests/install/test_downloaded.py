@@ -27,7 +27,7 @@ LAB = [
 @pytest.mark.parametrize("chapter", CHAPTERS, ids=lambda chapter: chapter.name)
 def test_a_notebook_first_says_how_to_get_its_library(chapter):
     first = notebooks.read(chapter.notebook).cells[0]
-    assert "`repbook`" in first.source and "pip install" in first.source and "remove-cell" in notebooks.tags(first)
+    assert "`repbook`" in first.source and notebooks.is_install_note(first)
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def test_the_installed_command_renders_the_book_with_notebooks_to_download(insta
     download = f"_sources/{CHAPTER.page}.ipynb"
     assert download in (tmp_path / "site" / "html" / f"{CHAPTER.page}.html").read_text()
     assert (tmp_path / "site" / "html" / download).read_bytes() == CHAPTER.notebook.read_bytes()
-    (packed,), (built,) = tmp_path.glob("site/html/_downloads/*/*.whl"), installed.parent.glob("*.whl")
+    (packed,), (built,) = tmp_path.glob("site/html/book/*.whl"), installed.parent.glob("*.whl")
     assert set(ZipFile(packed).namelist()) == set(ZipFile(built).namelist())
     subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", "-t", tmp_path / "again", packed], check=True)
 

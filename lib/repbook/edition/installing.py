@@ -6,48 +6,29 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
-import yaml
 from hatchling.builders.wheel import WheelBuilder
 
-from repbook.edition import chapters, notebooks
 from repbook.messages.errors import UserError
 from repbook.settings import environment
 
-GUIDE = "book/guide/installing.md"
 BRANCH = "main"
 
 
-def add_to(source: Path) -> None:
-    """Put the wheel where the pages of this copy of the book link to it, and name the repository if it is known."""
-    if not (source / GUIDE).is_file():
-        return
-    _write_wheel(source / "book")
+def repository() -> str | None:
+    """The public address of the book's repository, if it is known."""
     address = os.environ.get(environment.REPOSITORY, "").rstrip("/").removesuffix(".git")
-    if not address:
-        return
     # An address with a user name or a token in it must not reach a public page.
-    if not re.fullmatch(r"https://[\w.-]+(:\d+)?(/[\w.~-]+)+", address):
+    if address and not re.fullmatch(r"https://[\w.-]+(:\d+)?(/[\w.~-]+)+", address):
         raise UserError(f"{environment.REPOSITORY} must be a public address, such as https://github.com/owner/name.")
-    guide = (source / GUIDE).read_text(encoding="utf-8").replace("ADDRESS", address)
-    guide = guide.replace("the book's repository", f"[the repository]({address})")
-    (source / GUIDE).write_text(guide, encoding="utf-8")
-    on_github = address.startswith("https://github.com/")
-    for chapter in chapters.select():
-        if (path := source / f"{chapter.page}.ipynb").is_file():
-            notebook = notebooks.read(path)
-            text = f"\n>\n> Or install it from [the repository]({address}), with `%pip install git+{address}`."
-            if on_github:
-                colab = address.replace("github.com", "colab.research.google.com/github", 1)
-                text += f" You can also [open this notebook in Colab]({colab}/blob/{BRANCH}/{chapter.page}.ipynb)."
-            notebook.cells[0].source += text
-            path.write_bytes(notebooks.serialise(notebook))
-    config = yaml.safe_load((source / "_config.yml").read_text(encoding="utf-8"))
-    config["repository"] = {"url": address, "branch": BRANCH}
-    config["html"]["use_repository_button"] = on_github
-    (source / "_config.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
+    return address or None
 
 
-def _write_wheel(folder: Path) -> None:
+def on_github(address: str) -> bool:
+    """Whether a repository is on GitHub, the only host from which Colab opens a notebook."""
+    return address.startswith("https://github.com/")
+
+
+def write_wheel(folder: Path) -> None:
     """Build it from a clone. An installed copy packs its own files again."""
     project = environment.project_dir()
     if (project / "pyproject.toml").is_file():

@@ -40,14 +40,19 @@ def serialise(notebook: NotebookNode) -> bytes:
     return (re.sub(r'"\\u0000(\d+)"', lambda match: lines[int(match[1])], text) + "\n").encode()
 
 
-def tags(cell: NotebookNode) -> list[str]:
+def tags(cell: Mapping[str, Any]) -> list[str]:
     """A cell's tags."""
-    return cell.metadata.get("tags", [])
+    return cell["metadata"].get("tags", [])
 
 
 def is_injected(cell: NotebookNode) -> bool:
     """Whether this is the cell in which papermill sets the parameters."""
     return INJECTED in tags(cell)
+
+
+def is_install_note(cell: Mapping[str, Any]) -> bool:
+    """Whether this is the cell at the top of a chapter that says how to install the library."""
+    return cell["cell_type"] == "markdown" and "remove-cell" in tags(cell) and "pip install" in "".join(cell["source"])
 
 
 def inject(notebook: NotebookNode, parameters: Mapping[str, Any]) -> None:

@@ -27,13 +27,13 @@ def render(out: OutFolder, *, own_runs: bool, announce: Sequence[str] = ()) -> b
     With `own_runs`, what was executed into `out`, now or earlier, is shown: a chapter instead of the committed one, and
     a reader's notebook as a further page. A warning is a failure, unless the site holds such a page.
     """
+    installing.repository()  # A wrong address is refused here, as Sphinx would bury the reason in a traceback.
     print("Rendering the site", flush=True)
     with tempfile.TemporaryDirectory(prefix="repbook-site-") as scratch:
         source, site = Path(scratch).resolve() / "source", Path(scratch).resolve() / "html"
         _copy_book(source)
         replaced = _overlay(source, out) if own_runs else []
         _stand_in_for_missing_pages(source)
-        installing.add_to(source)
         added = _add_own_notebooks(source, out) if own_runs else []
         status = sphinx_process.run(source, site, own_runs=replaced, strict=not added)
         if status in (0, sphinx_process.WARNED):

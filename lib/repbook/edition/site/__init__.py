@@ -1,9 +1,9 @@
-"""The Sphinx extension that `_config.yml` loads: figures, the front page, and the guide's generated pages."""
+"""The Sphinx extension that `_config.yml` loads: figures, the front page, the guide's generated pages, the wheel."""
 
 from sphinx.application import Sphinx
 from sphinx.util.typing import ExtensionMetadata
 
-from repbook.edition.site import assets, bibliography, front_page, pages, parameter_tables, reference, search
+from repbook.edition.site import assets, bibliography, downloads, front_page, pages, parameter_tables, reference, search
 
 
 def setup(app: Sphinx) -> ExtensionMetadata:
@@ -18,6 +18,10 @@ def setup(app: Sphinx) -> ExtensionMetadata:
     app.connect("doctree-read", search.name_terms)
     app.connect("doctree-resolved", pages.fold_further_studies)
     app.connect("build-finished", search.write_index)
+    app.connect("config-inited", downloads.add_button)
+    app.connect("source-read", downloads.name_repository)
+    app.connect("doctree-read", downloads.link_wheel)
+    app.connect("build-finished", downloads.write)
     app.add_directive("chapter-answer", front_page.ChapterAnswer)
     app.add_directive("scoreboard", front_page.Scoreboard)
     app.add_directive("parameter-table", parameter_tables.ParameterTable)

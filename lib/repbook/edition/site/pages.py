@@ -11,8 +11,9 @@ from sphinx.application import Sphinx
 from sphinx.util import logging
 
 from repbook.edition import own_notebooks
-from repbook.edition.notebooks import INJECTED, stopped_early
-from repbook.edition.site import sources
+from repbook.edition.chapters import Chapter
+from repbook.edition.notebooks import INJECTED, is_install_note, stopped_early, tags
+from repbook.edition.site import downloads, sources
 from repbook.edition.site.plots import PLOTLY_MIME, plot_html
 from repbook.evidence.results import METRICS_MIME, RESULTS_MIME
 
@@ -37,7 +38,7 @@ def prepare_notebook(app: Sphinx, page: str, source: list[str]) -> None:
             cell["outputs"] = [shown for output in cell["outputs"] if (shown := _for_the_page(output))]
             _fold(cell["metadata"])
     if chapter:
-        _show_how_to_run(notebook["cells"])
+        _show_how_to_run(notebook["cells"], chapter)
     if page.startswith(f"{own_notebooks.FOLDER}/"):
         _give_a_title(notebook, page.rpartition("/")[2])
     source[0] = json.dumps(notebook)
@@ -86,11 +87,12 @@ def _with_values(source: str, values: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def _show_how_to_run(cells: list[dict[str, Any]]) -> None:
+def _show_how_to_run(cells: list[dict[str, Any]], chapter: Chapter) -> None:
     """A chapter's first cell says how to install the library. On the page it is folded, above the parameters."""
-    tags = [cell["metadata"].get("tags", []) for cell in cells]
-    if "remove-cell" in tags[0] and (places := [place for place, own in enumerate(tags) if "parameters" in own]):
-        text = re.sub(r"(?m)^> ?", "", "".join(cells[0]["source"]))
+    places = [place for place, cell in enumerate(cells) if "parameters" in tags(cell)]
+    if places and is_install_note(cells[0]):
+        note = re.sub(r"(?m)^> ?", "", "".join(cells[0]["source"]))
+        text = f"{note}\n\n{downloads.other_ways(chapter)}"
         cells.insert(places[0], new_markdown_cell(f":::{{dropdown}} Run this notebook yourself\n{text}\n:::"))
 
 

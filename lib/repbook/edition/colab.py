@@ -1,0 +1,42 @@
+"""The chapters as Colab opens them: without outputs, and with a first cell that installs the library.
+
+Colab opens a file as GitHub holds it, and a committed notebook cannot know the address of its repository. So these
+copies are written with the site, and the deploy workflow pushes them to a branch of their own.
+"""
+
+import os
+import re
+
+from nbformat import NotebookNode
+from nbformat.v4 import new_code_cell
+
+from repbook.edition import installing, notebooks
+from repbook.edition.chapters import Chapter
+
+FOLDER = "colab"
+"""Where the site has the copies."""
+BRANCH = "colab-notebooks"
+INSTALL = """\
+# Install repbook, the book's library, unless it is here already.
+from importlib.util import find_spec
+
+if find_spec("repbook") is None:
+    %pip install --quiet {archive}"""
+
+
+def link(chapter: Chapter, address: str) -> str:
+    """The address at which Colab opens a chapter of the repository at `address`."""
+    in_colab = address.replace("github.com", "colab.research.google.com/github", 1)
+    return f"{in_colab}/blob/{BRANCH}/{chapter.notebook.name}"
+
+
+def notebook(chapter: Chapter, address: str) -> NotebookNode:
+    """A chapter for Colab. It installs the commit that it was made from, so a saved copy keeps working."""
+    commit = os.environ.get("GITHUB_SHA") or installing.BRANCH
+    copy = notebooks.without_outputs(notebooks.read(chapter.notebook))
+    install = new_code_cell(INSTALL.format(archive=f"{address}/archive/{commit}.zip"), id="install-repbook")
+    copy.cells = [install, *(cell for cell in copy.cells if not notebooks.is_install_note(cell))]
+    for cell in copy.cells:
+        if cell.cell_type == "markdown":  # The book's other pages do not lie beside the copy.
+            cell.source = re.sub(r"\]\((?=[\w/-]+\.(md|ipynb)[#)])", f"]({address}/blob/{commit}/book/", cell.source)
+    return copy

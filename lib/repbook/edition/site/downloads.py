@@ -1,0 +1,56 @@
+"""The site's ways to the library: its wheel, and where the repository is known, links to that and to Colab."""
+
+from pathlib import Path
+
+from docutils import nodes
+from sphinx import addnodes
+from sphinx.application import Sphinx
+from sphinx.config import Config
+
+from repbook.edition import colab, installing, notebooks
+from repbook.edition.chapters import CHAPTERS, Chapter
+
+GUIDE = "book/guide/installing"
+
+
+def add_button(app: Sphinx, config: Config) -> None:
+    """Put the theme's button for GitHub on every page."""
+    if (address := installing.repository()) and installing.on_github(address):
+        button = {"repository_url": address, "repository_branch": installing.BRANCH, "use_repository_button": True}
+        config.html_theme_options.update(button)
+
+
+def name_repository(app: Sphinx, page: str, source: list[str]) -> None:
+    """Put the repository's address into the guide."""
+    if page == GUIDE and (address := installing.repository()):
+        named = source[0].replace("ADDRESS", address)
+        source[0] = named.replace("the book's repository", f"[the repository]({address})")
+
+
+def other_ways(chapter: Chapter) -> str:
+    """Markdown on how to run a chapter without the wheel, if there is a way."""
+    if not (address := installing.repository()):
+        return ""
+    text = f"Or install it from [the repository]({address}), with `%pip install git+{address}`."
+    if installing.on_github(address):
+        text += f"\n\n[Open in Colab]({colab.link(chapter, address)}) gives you a copy whose first cell installs it."
+    return text
+
+
+def link_wheel(app: Sphinx, document: nodes.document) -> None:
+    """Keep a link to the wheel as it is written. Sphinx would look for that file among the sources."""
+    for link in list(document.findall(addnodes.pending_xref)):
+        if Path(link["reftarget"]).match("repbook-*.whl"):
+            link.replace_self(nodes.reference("", "", *link[0].children, refuri=link["reftarget"]))
+
+
+def write(app: Sphinx, error: Exception | None) -> None:
+    """Write the wheel beside the chapters' pages, and the notebooks for Colab."""
+    if error is not None or app.builder.format != "html" or GUIDE not in app.env.found_docs:
+        return
+    installing.write_wheel(Path(app.outdir) / "book")
+    if (address := installing.repository()) and installing.on_github(address):
+        (folder := Path(app.outdir) / colab.FOLDER).mkdir(exist_ok=True)
+        for chapter in CHAPTERS:
+            if chapter.notebook.is_file():
+                (folder / chapter.notebook.name).write_bytes(notebooks.serialise(colab.notebook(chapter, address)))
