@@ -40,7 +40,7 @@ lint: mac $(VENV)/.dev
 verify: mac $(VENV)/.run
 	$(BIN)/repbook verify $(ARGS)
 
-# The wheel outside the clone, "Run All" in JupyterLab, and the Slurm recipe.
+# The wheel outside the clone, "Run All" in JupyterLab, a chapter on Colab's versions, and the Slurm recipe.
 installed: $(VENV)/.dev
 	$(BIN)/python -m pytest -m "slow or not slow" tests/install $(ARGS)
 

@@ -6,6 +6,7 @@ import sys
 
 import plotly.graph_objects as go
 import plotly.io
+import plotly.offline
 import pytest
 import toy
 from colab_frames import open_output
@@ -48,25 +49,31 @@ def test_a_script_opens_the_browser_and_does_not_wait_for_it(tmp_path):
         closed.touch()
 
 
-def shown_with(renderer, monkeypatch):
-    """The output of a figure with a slider, in a notebook for which plotly has chosen this renderer."""
+def shown_with(renderer, monkeypatch, figure):
+    """A figure's output in a notebook for which plotly has chosen this renderer."""
     shown = []
     monkeypatch.setattr("repbook.figures.outputs.display", lambda item, **_: shown.append(item))
     monkeypatch.setattr(plotly.io.renderers, "default", renderer)
-    steps = {step: go.Figure(go.Scatter(x=[step], y=[figures.plain(MARKUP)])) for step in (1, 2)}
-    figures.show(figures.slider({"only": steps}, "step"), "A caption.")
+    figures.show(figure, "A caption.")
     return shown[0]
 
 
 @pytest.mark.parametrize("renderer", ["plotly_mimetype", "plotly_mimetype+notebook", "vscode"])
 def test_jupyter_gets_a_figure_only_once(renderer, monkeypatch):
-    assert set(shown_with(renderer, monkeypatch)) == {PLOTLY_MIME, "text/plain"}
+    assert set(shown_with(renderer, monkeypatch, go.Figure())) == {PLOTLY_MIME, "text/plain"}
 
 
 def test_colab_gets_html_whose_slider_works(monkeypatch, browser):
-    bundle = shown_with("colab", monkeypatch)
+    steps = {step: go.Figure(go.Scatter(x=[step], y=[figures.plain(MARKUP)])) for step in (1, 2)}
+    bundle = shown_with("colab", monkeypatch, figures.slider({"only": steps}, "step"))
     page = open_output(browser, bundle["text/html"], plotly.offline.get_plotlyjs())
     assert PLOTLY_MIME in bundle and page.locator(".ytick").text_content() == MARKUP
     rail = page.locator(".slider-rail-touch-rect")
     rail.click(position={"x": rail.bounding_box()["width"] - 5, "y": 10})
     page.wait_for_function("document.querySelector('.js-plotly-plot').data[0].x[0] === 2")
+
+
+def test_a_logarithmic_axis_has_whole_labels(monkeypatch, browser):
+    figure = figures.curves({"a": [1, 2]}, x=[100, 90_000], x_title="x", y_title="y", log_x=True)
+    page = open_output(browser, shown_with("colab", monkeypatch, figure)["text/html"], plotly.offline.get_plotlyjs())
+    assert {"200", "500", "2000"} <= set(page.locator(".xtick").all_text_contents())

@@ -229,7 +229,7 @@ def _add_references(figure: go.Figure, references: Mapping[str, float], axis: st
 def _axis(title: str, log: bool = False, spec: str = "") -> dict[str, Any]:
     axis = {"title": {"text": plain(title, width=42)}, "tickformat": _tick_format(spec)}
     # Without a format, a logarithmic axis would label 200 and 500 as a small 2 and 5.
-    return {**axis, "type": "log", "tickformat": axis["tickformat"] or ",~g"} if log else axis
+    return {**axis, "type": "log", "tickformat": axis["tickformat"] or "~g"} if log else axis
 
 
 def _tick_format(spec: str) -> str | None:
