@@ -44,7 +44,7 @@ verify: mac $(VENV)/.run
 accept: mac $(VENV)/.run
 	$(BIN)/repbook verify --accept $(ARGS)
 
-# The wheel outside the clone, "Run All" in JupyterLab, and the Slurm recipe.
+# The wheel outside the clone, "Run All" in JupyterLab, a chapter on Colab's versions, and the Slurm recipe.
 installed: $(VENV)/.dev
 	$(BIN)/python -m pytest -m "slow or not slow" tests/install $(ARGS)
 
