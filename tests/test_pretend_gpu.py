@@ -3,15 +3,12 @@
 import copy
 import functools
 import os
-import sys
 from dataclasses import replace
 
-import cloudpickle
 import numpy as np
 import pretend_gpu
 import pytest
 import torch
-from joblib.externals import loky
 
 pytestmark = pytest.mark.pretend_gpu
 
@@ -22,16 +19,8 @@ IMAGES = np.random.default_rng(0).integers(256, size=(3, 3, 32, 32), dtype=np.ui
 
 @pytest.fixture(scope="module")
 def on_gpu():
-    """Call a function in a process that has the device. It must import repbook itself, after the device is there."""
-    cloudpickle.register_pickle_by_value(sys.modules[__name__])
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
-        with loky.ProcessPoolExecutor(1, initializer=pretend_gpu.install) as process:
-            yield lambda function: process.submit(_call, cloudpickle.dumps(function)).result()
-
-
-def _call(pickled):
-    cloudpickle.loads(pickled)()
+    with pretend_gpu.in_a_process(__name__) as call:
+        yield call
 
 
 def alike(compute):

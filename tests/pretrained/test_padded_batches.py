@@ -1,14 +1,10 @@
 """A GPU's route through a frozen model, on the pretend one: the CPU's vectors, from few shapes and with few waits."""
 
-import os
-import sys
 
-import cloudpickle
 import numpy as np
 import pretend_gpu
 import pytest
 import torch
-from joblib.externals import loky
 
 pytestmark = pytest.mark.pretend_gpu
 
@@ -18,16 +14,8 @@ TEXTS = ["", *(f"{'the cat ' * (number % 23)}{number}" for number in range(150))
 
 @pytest.fixture(scope="module")
 def on_gpu():
-    """Call a function in a process that has the device. It must import repbook itself, after the device is there."""
-    cloudpickle.register_pickle_by_value(sys.modules[__name__])
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
-        with loky.ProcessPoolExecutor(1, initializer=pretend_gpu.install) as process:
-            yield lambda function: process.submit(_call, cloudpickle.dumps(function)).result()
-
-
-def _call(pickled):
-    cloudpickle.loads(pickled)()
+    with pretend_gpu.in_a_process(__name__) as call:
+        yield call
 
 
 def assert_same(compute):

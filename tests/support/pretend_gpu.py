@@ -5,8 +5,15 @@ in `WAITS`. A device cannot be taken out of torch again, so call `install` in a 
 experimental part of torch, that for backends written in Python.
 """
 
+import os
+import sys
+from contextlib import contextmanager
+from unittest import mock
+
+import cloudpickle
 import pretend_cuda
 import torch
+from joblib.externals import loky
 from pretend_cuda import GENERATOR, now
 from torch.utils import _device, backend_registration
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -162,3 +169,19 @@ def install():
 
     devices.pick_device = lambda name="auto": torch.device("cpu" if str(name) == "cpu" else f"{NAME}:0")
     devices.synchronise = lambda device: None
+
+
+@contextmanager
+def in_a_process(module, initializer=install):
+    """A way to call a test module's functions where the device is. They import repbook themselves, once it is."""
+    cloudpickle.register_pickle_by_value(sys.modules[module])
+    with (
+        mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)),
+        loky.ProcessPoolExecutor(1, initializer=initializer) as process,
+    ):
+        yield lambda *call: process.submit(_call, cloudpickle.dumps(call)).result()
+
+
+def _call(pickled):
+    function, *arguments = cloudpickle.loads(pickled)
+    return function(*arguments)

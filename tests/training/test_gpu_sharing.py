@@ -4,19 +4,16 @@ import itertools
 import os
 import random
 import signal
-import sys
 from contextlib import redirect_stderr
 from dataclasses import dataclass, replace
 from io import StringIO
 from unittest import mock
 
-import cloudpickle
 import numpy as np
 import pretend_cuda
 import pretend_gpu
 import pytest
 import torch
-from joblib.externals import loky
 from torch import nn
 
 NO_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -30,29 +27,23 @@ CALLS = itertools.count()
 
 @pytest.fixture(scope="module", params=DEVICES)
 def process(request):
-    """A process that has the device. A test imports repbook there, after the device is in place."""
-    cloudpickle.register_pickle_by_value(sys.modules[__name__])
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
-        with loky.ProcessPoolExecutor(
-            1, initializer=None if request.param == "cuda" else pretend_gpu.install
-        ) as worker:
-            yield worker, request.param
+    with pretend_gpu.in_a_process(__name__, None if request.param == "cuda" else pretend_gpu.install) as call:
+        yield call, request.param
 
 
 @pytest.fixture
 def on_gpu(process, tmp_path):
     """Call a function there with the device's name, and with an empty store. Returns what it said."""
-    return lambda function: process[0].submit(_call, cloudpickle.dumps(function), process[1], tmp_path).result()
+    return lambda function: process[0](_call, function, process[1], tmp_path)
 
 
-def _call(pickled, device, folder):
+def _call(function, device, folder):
     from repbook.training.replay import say_not_replayed
 
     say_not_replayed.cache_clear()
     torch._C._set_cudnn_deterministic(True)
     with mock.patch.dict(os.environ, REPBOOK_CACHE=str(folder)), redirect_stderr(StringIO()) as said:
-        cloudpickle.loads(pickled)(device)
+        function(device)
     return said.getvalue()
 
 
