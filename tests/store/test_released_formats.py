@@ -10,10 +10,12 @@ import pytest
 import safetensors.torch
 import torch
 import toy
+from notebook_cells import define
 
 from repbook.evidence import read_results
 from repbook.settings import environment
 from repbook.store import Record, inventory, stored_arrays
+from repbook.store.code import fingerprint
 from repbook.store.records import read_record
 from repbook.training import Job, Recipe, Splits, Task, train
 from repbook.training.splits import digest
@@ -73,6 +75,13 @@ def released_store(store):
 
 def test_a_released_job_keeps_its_key():
     assert [job.key for job in keyed_jobs()] == json.loads((STORED / "keys.json").read_text())[1:]
+
+
+def test_code_that_calls_the_library_keeps_its_fingerprint():
+    """The release gave this value. It would change if one of these gained or lost another library's decorator."""
+    names = define("from repbook.training import *\nfrom repbook.layers import *\nfrom repbook.analysis import *")
+    used = "evaluate shifted sweep train attention dropout layers_of project cka linear_probe ridge_probe"
+    assert fingerprint([names[name] for name in used.split()]).digest == "b1018389d123ca4c"
 
 
 def test_a_results_file_opens_whole():

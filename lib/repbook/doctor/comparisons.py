@@ -70,17 +70,20 @@ def compare_arrays(then: Mapping[str, Any], now: Mapping[str, Any], clouds: Sequ
 
 
 def compare_pages(then: Results, now: Results) -> Comparison:
-    """Compare all that a page works out from its records: each verdict, and each metric with its interval."""
+    """Compare all that a page works out from its records: each verdict, and each metric with its interval.
+
+    A metric that no claim uses may come from a map that the page makes anew, so it may move by 5% as a score may.
+    """
     if odd := sorted(then.metrics.keys() ^ now.metrics.keys()):
         return Comparison(False, f"only one of the two has the metric '{odd[0]}'")
     verdicts = [{(claim.id, claim.verdict, *claim.answers) for claim in results.claims} for results in (then, now)]
     if odd := sorted(id for id, *_ in verdicts[0] ^ verdicts[1]):
         return Comparison(False, f"the claim '{odd[0]}' has another verdict")
-    moves = {}
+    moves, claimed = {}, {name for claim in then.claims for name in claim.metrics}
     for name, metric in then.metrics.items():
         old, new = (np.array([own.value, own.low, own.high], float) for own in (metric, now.metrics[name]))
         by = np.abs(np.where(np.isnan(old) & np.isnan(new), 0, new - old)).max()
-        moves[name] = _Move(by, ROUNDING * np.abs(np.nan_to_num(old)).max() + 1e-6)
+        moves[name] = _Move(by, (ROUNDING if name in claimed else TOLERANCE) * np.abs(np.nan_to_num(old)).max() + 1e-6)
     return _worst(moves)
 
 

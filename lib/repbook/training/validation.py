@@ -30,6 +30,7 @@ class Task(Protocol):
     def validate(self, model: Any, batch: Batch) -> dict[str, Tensor]: ...
 
 
+@torch.no_grad()
 def evaluate(task: Task, model: nn.Module, split: Batch) -> dict[str, Tensor]:
     """`task.validate` over a prepared split, in evaluation mode. The values come back on the CPU."""
     return _in_chunks(task, model, split, CHUNK.get() or usual_chunk(task, environment.micro_batch()))
