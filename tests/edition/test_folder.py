@@ -1,6 +1,5 @@
 """The output folder's guard, as a notebook in JupyterLab and a later `repbook run` meet it."""
 
-import json
 import os
 import subprocess
 import sys
@@ -9,7 +8,7 @@ import pytest
 
 from repbook.edition.folder import OutFolder
 from repbook.messages.errors import UserError
-from repbook.store.guard import LOCK, MANIFEST, export_files
+from repbook.store.guard import LOCK, export_files
 
 MEASURES = "results/layer-embeddings-measures.csv"
 
@@ -23,28 +22,20 @@ def test_an_export_that_meets_a_user_s_file_writes_nothing(tmp_path):
     assert (tmp_path / MEASURES).read_text() == "mine"
 
 
-def test_an_export_is_replaced_until_the_user_edits_it(tmp_path):
+def test_an_export_that_the_user_has_edited_is_never_lost(tmp_path):
     export_files(tmp_path / "results", {"table.csv": b"first"})
     OutFolder(tmp_path).reserve(["results/table.csv"])
     (path,) = export_files(tmp_path / "results", {"table.csv": b"second"})
     assert path.read_bytes() == b"second"
-    path.write_text("second, with my notes")
+    for number in (1, 2):
+        path.write_text(f"with my notes, {number}")
+        OutFolder(tmp_path).reserve(["results/table.csv"])
+        export_files(tmp_path / "results", {"table.csv": b"third", "page.html": b"first"})
+        assert path.with_name(f"table-edited-{number}.csv").read_text() == f"with my notes, {number}"
+        assert path.read_bytes() == b"third"
+    path.with_name("page.html").write_text("mine")
     with pytest.raises(UserError, match="has changed since"):
-        export_files(tmp_path / "results", {"table.csv": b"third"})
-    assert path.read_text() == "second, with my notes"
-
-
-@pytest.mark.parametrize(("seconds_after_the_results", "adopted"), [(-1, True), (5, False), (-3600, False)])
-def test_the_unlisted_exports_of_a_released_run_are_told_from_a_user_s(tmp_path, seconds_after_the_results, adopted):
-    results = "results/layer-embeddings.json"
-    (tmp_path / "results").mkdir()
-    (tmp_path / MANIFEST).write_text(json.dumps({"format": 1, "files": [results]}))
-    for name, time in ((results, 1e9), (MEASURES, 1e9 + seconds_after_the_results)):
-        (tmp_path / name).write_text(name)
-        os.utime(tmp_path / name, (time, time))
-    out = OutFolder(tmp_path)
-    out.adopt_exports(results, [MEASURES])
-    assert bool(out.owned(MEASURES)) == adopted
+        export_files(tmp_path / "results", {"page.html": b"second"})
 
 
 def command(folder, code):

@@ -7,11 +7,13 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
 from repbook.messages.errors import UserError
+from repbook.messages.progress import notify
 from repbook.store.files import write_atomically, writing
 
 MANIFEST = ".repbook-files.json"
@@ -57,7 +59,7 @@ class GuardedFolder:
                 continue
             if name not in listed:
                 raise UserError(f"{path} was not written by repbook. Move it, or choose another output folder.")
-            if listed[name] not in (None, _hash(path)):
+            if listed[name] not in (None, _hash(path)) and path.suffix != ".csv":
                 raise UserError(f"{path} has changed since repbook wrote it. Move it, or choose another output folder.")
 
     @contextmanager
@@ -83,6 +85,7 @@ class GuardedFolder:
         with self.locked(), writing(self.root):
             gone = {name for name in obsolete if name not in hashes and self.owned(name)}
             self.refuse_foreign([*hashes, *gone])
+            self._keep_edited([*hashes, *gone])
             for name in hashes:
                 (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             # Until every file has arrived, the old content and the new are both repbook's.
@@ -90,8 +93,17 @@ class GuardedFolder:
             for name in hashes:
                 (stage / name).replace(self.root / name)
             for name in gone:
-                (self.root / name).unlink()
+                (self.root / name).unlink(missing_ok=True)
             self.record(hashes, gone)
+
+    def _keep_edited(self, names: Iterable[str]) -> None:
+        """A table is there to be sorted and saved, so one that has changed is renamed, and stops no run."""
+        listed = self.listed()
+        for name in names:
+            if (path := self.root / name).is_file() and listed[name] not in (None, _hash(path)):
+                copies = (path.with_stem(f"{path.stem}-edited-{number}") for number in count(1))
+                kept = path.rename(next(copy for copy in copies if not os.path.lexists(copy)))
+                notify(f"You had changed {path.name}, so it is kept as {kept}")
 
     def write(self, files: Mapping[str, bytes]) -> None:
         """Write all of these files, or none."""
@@ -117,8 +129,11 @@ def export_files(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
 
 
 @contextmanager
-def exporting(folder: Path) -> Iterator[Path]:
-    """An empty folder, whose files all move into `folder` at the end, or none if one would replace a user's."""
+def exporting(folder: Path, replaced: Iterable[str] = ()) -> Iterator[Path]:
+    """An empty folder, whose files all move into `folder` at the end, or none if one would replace a user's.
+
+    Those of the `replaced` files that an earlier export wrote, and this one does not, are removed.
+    """
     # An output folder keeps one list, above its `results`, whether `repbook run` or JupyterLab writes there.
     root, inner = (folder.parent, "results") if folder.name == "results" else (folder, "")
     guarded = GuardedFolder(root)
@@ -126,7 +141,7 @@ def exporting(folder: Path) -> Iterator[Path]:
         with writing(folder):
             (stage / inner).mkdir(exist_ok=True)
             yield stage / inner
-        guarded.take(stage)
+        guarded.take(stage, [Path(inner, name).as_posix() for name in replaced])
 
 
 def staged(stage: Path) -> list[str]:
