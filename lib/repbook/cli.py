@@ -74,10 +74,10 @@ def _parser() -> argparse.ArgumentParser:
 
     predict = command("predict", "print a CSV table of what a classifier from the workbench predicts for new items")
     predict.add_argument("classifier", metavar="FILE", help="a workbench-classifier.safetensors")
-    predict.add_argument("items", metavar="ITEMS", help="a file of texts, a folder of images, or arrays")
+    predict.add_argument("items", metavar="ITEMS", help="a table, a folder of images, or arrays")
     predict.add_argument("--text-column", metavar="NAME", help="the column that holds the texts")
     predict.add_argument("--encoding", metavar="NAME", help="the file's encoding (default: detected)")
-    predict.add_argument("--model", metavar="DIR", help="where the model's folder is now, if it has moved")
+    predict.add_argument("--model", metavar="DIR", help="the model's folder, if it has moved or is on another machine")
     predict.add_argument("--device", default="auto", help="auto (the default), cpu, mps, cuda or cuda:N")
     predict.set_defaults(command=_predict)
 
@@ -156,10 +156,11 @@ def _predict(options: argparse.Namespace) -> int:
 
     classifier = Classifier.load(options.classifier, options.model)
     given = {"text_column": options.text_column, "encoding": options.encoding, "device": options.device}
-    table = classifier.predict(options.items, **given)
-    content = as_csv([list(table), *table.itertuples(index=False)])
-    plain = content.removeprefix(codecs.BOM_UTF8)  # A spreadsheet needs that mark only for letters beyond ASCII.
-    sys.stdout.buffer.write(plain if plain.isascii() else content)
+    table = classifier.predict(Path(options.items), **given)
+    content = as_csv([list(table), *table.itertuples(index=False)], "utf-8")
+    # A spreadsheet needs the byte-order mark for letters beyond ASCII. In a pipe it would spoil the header.
+    marked = sys.stdout.buffer.seekable() and not sys.stdout.isatty() and not sys.stdout.buffer.tell()
+    sys.stdout.buffer.write(codecs.BOM_UTF8 * (marked and not content.isascii()) + content)
     return 0
 
 

@@ -1,7 +1,10 @@
 """The classifier that a reader takes away."""
 
+import codecs
 import io
 import json
+import os
+from contextlib import redirect_stdout
 
 import numpy as np
 import pandas as pd
@@ -14,9 +17,10 @@ from safetensors.numpy import load_file, save_file
 from repbook import cli
 from repbook.analysis import layers_of
 from repbook.messages.errors import UserError
-from repbook.pretrained import extraction, tiny_model
-from repbook.workbench import Classifier, examine, selection
-from repbook.workbench.features import JOINED, Choice
+from repbook.pretrained import encoder, extraction, tiny_model
+from repbook.settings import environment
+from repbook.workbench import Classifier, examine
+from repbook.workbench.choices import JOINED, Choice
 
 FILE = "workbench-classifier.safetensors"
 
@@ -56,19 +60,15 @@ def test_a_quantity_is_predicted():
 
 
 @pytest.fixture
-def shipped(tmp_path, monkeypatch, request):
-    """A text classifier's findings and file, with only one candidate to choose."""
+def shipped(tmp_path, request):
+    """A text classifier's findings and file, with its layer and pooling fixed."""
     for part in tiny_model("bert", 4).load():
         part.save_pretrained(tmp_path / "model")
-    choice, choose = getattr(request, "param", Choice("model", 2, "mean")), selection.choose
-    monkeypatch.setattr(selection, "MARGIN", 1)
-    monkeypatch.setattr(selection, "LEADERS", 99)
-    monkeypatch.setattr(
-        selection, "choose", lambda *given: [sorted(fold, key=lambda p: p.choice != choice) for fold in choose(*given)]
-    )
-    monkeypatch.setattr(selection, "_ranked", lambda picks, fold: list(picks))
+    _, layer, pooling = getattr(request, "param", Choice("model", 2, "mean"))
     texts = [f"the {animal} {number}" for number in range(15) for animal in ("cat cat", "dog dog")]
-    found = examine(texts, ["=cat", "dög"] * 15, models=[tmp_path / "model"], prefix="big", folds=3)
+    given = {"prefix": "big", "folds": 3, "layer": layer, "pooling": pooling, "precision": "float32"}
+    found = examine(texts, ["=cat", "dög"] * 15, models=[tmp_path / "model"], **given)
+    assert list(found.selection.screened) == [Choice("model", layer, pooling)]
     found.save(tmp_path / "results")
     return found, tmp_path / "results" / FILE
 
@@ -88,7 +88,7 @@ def test_the_command_prints_what_python_gives(shipped, tmp_path, capsysbinary, m
         [f"'{texts[1]}", "'=cat", "008"],
     ]
     assert table["confidence"].tolist() == pytest.approx(found.classifier.predict(texts)["confidence"], abs=1e-5)
-    assert found.classifier._vectors(found.items, "cpu") == pytest.approx(found.vectors, abs=1e-4)
+    assert next(found.classifier._vectors(found.items, "cpu")) == pytest.approx(found.vectors, abs=1e-4)
 
 
 def test_a_wrong_file_model_or_input_is_refused(shipped, tmp_path):
@@ -105,14 +105,14 @@ def test_a_wrong_file_model_or_input_is_refused(shipped, tmp_path):
     with safe_open(file, "numpy") as opened:
         metadata = opened.metadata()
     assert {name: json.loads(metadata[name]) for name in ("format", "layers", "pooling", "prefix", "classes")} == {
-        "format": 1,
+        "format": 2,
         "layers": [2],
         "pooling": "mean",
         "prefix": "big ",
         "classes": ["=cat", "dög"],
     }
-    save_file(load_file(file), tmp_path / "later", metadata | {"format": "2"})
-    with pytest.raises(UserError, match="format 2"):
+    save_file(load_file(file), tmp_path / "later", metadata | {"format": "3"})
+    with pytest.raises(UserError, match="format 3"):
         Classifier.load(tmp_path / "later")
 
 
@@ -125,7 +125,7 @@ def test_new_deep_images_get_the_scale_of_those_that_were_trained_on(models, tmp
             picture.save(tmp_path / folder / f"{random.bytes(4).hex()}.png")
     examine(tmp_path / "known", models=[models["vit"]], groups="none").save(tmp_path / "results")
     classifier = Classifier.load(tmp_path / "results" / FILE)
-    for new in (tmp_path / "new", sorted((tmp_path / "new").iterdir())):
+    for new in (tmp_path / "new", paths := sorted((tmp_path / "new").iterdir()), [*map(Image.open, paths)]):
         assert classifier.predict(new)["predicted"].tolist() == ["dim"] * 3
 
 
@@ -134,5 +134,72 @@ def test_the_layers_of_a_reader_s_network_are_examined():
     x = torch.randn(400, 2)
     model = torch.nn.Sequential(torch.nn.Linear(2, 50), torch.nn.ReLU(inplace=True), torch.nn.Linear(50, 1))
     found = examine(layers_of(model, x), (x[:, 0] * x[:, 1] > 0).tolist())
-    assert found.best.model == "1" and found.accuracy.value > 0.9
-    assert len(found.figures["by_layer"].data) and len(found.classifier.predict(layers_of(model, x[:3]))) == 3
+    assert str(found.best) == "network, layer 1" and found.accuracy.value > 0.9
+    figure = found.figures["by_layer"]
+    assert [line.name for line in figure.data if line.mode == "lines+markers"] == ["network"]
+    assert figure.layout.xaxis.ticktext == ("0", "1", "2")
+    assert len(found.classifier.predict(layers_of(model, x[:3]))) == 3
+
+
+@pytest.mark.parametrize(
+    "shipped", [Choice("model", 2, "mean"), Choice("model", 3, "first"), Choice("model", 4, JOINED)], indirect=True
+)
+def test_the_guide_s_program_gives_what_predict_gives(shipped, tmp_path):
+    found, file = shipped
+    guide = (environment.project_dir() / "book/guide/workbench.md").read_text(encoding="utf-8")
+    program = guide.partition("without repbook")[2].split("```")[1].removeprefix("python")
+    exec(program, names := {})
+    texts = ["the dog dog 77", "a cat and a dog", "cat " * 600]
+    classes, confidences = zip(*names["classify"](file, texts, tmp_path / "model", 512), strict=True)
+    expected = found.classifier.predict(texts)
+    assert "repbook" not in program and list(classes) == expected["predicted"].tolist()
+    assert confidences == pytest.approx(expected["confidence"].tolist(), abs=1e-4)
+
+
+def test_the_file_names_no_folder_and_keeps_its_precision(shipped, tmp_path, monkeypatch):
+    _, file = shipped
+    assert str(tmp_path).encode() not in file.read_bytes()
+    used = []
+    monkeypatch.setattr(encoder, "pick_precision", lambda precision, device: used.append(precision) or "float32")
+    Classifier.load(file).predict("a cat")
+    assert set(used) == {"float32"}
+    monkeypatch.setenv(environment.CACHE, str(tmp_path / "another machine"))
+    with pytest.raises(UserError, match="is a folder, 'model'"):
+        Classifier.load(file).predict("a cat")
+
+
+def test_a_pipe_gets_no_byte_order_mark_and_a_file_does(shipped, tmp_path):
+    (tmp_path / "new.txt").write_text("the dog dog")
+    out, into = os.pipe()
+    for target in (into, tmp_path / "predicted.csv"):
+        with open(target, "w") as stream, redirect_stdout(stream):  # noqa: PTH123
+            cli.main(["predict", str(shipped[1]), str(tmp_path / "new.txt")])
+    with os.fdopen(out, "rb") as pipe:
+        assert (tmp_path / "predicted.csv").read_bytes() == codecs.BOM_UTF8 + pipe.read()
+
+
+def test_a_class_of_one_repeated_item_is_learnt_and_no_row_can_be_read_from_the_file():
+    x, y, _ = clouds(200, 0)
+    x[:30], y[:30], y[30] = 3.0, 7, 8
+    classifier = examine(x, y, folds=3).classifier
+    assert classifier.about.classes == ["0", "1", "2", "7", "8"]
+    assert classifier.predict(x[:1])["predicted"].tolist() == ["7"]
+    assert (classifier.predict(clouds(1000, 1)[0])["predicted"] == "8").mean() < 0.02
+    arrays = classifier.arrays
+    rows = np.vstack([array for array in arrays.values() if array.ndim == 2]) * arrays["spread"] + arrays["mean"]
+    assert np.linalg.norm(rows[:, None] - x, axis=2).min() > 1
+
+
+def test_an_item_far_beyond_its_class_is_unfamiliar():
+    x, y, _ = clouds(300, 0)
+    assert examine(x, y, folds=3).classifier.predict(30 * np.eye(3, 20))["unfamiliar"].all()
+
+
+def test_predict_works_in_pieces(monkeypatch):
+    x, y, _ = clouds(100, 0)
+    classifier = examine(np.stack([0 * x, x]), y, folds=3).classifier
+    whole, sizes, judge = classifier.predict(x), [], Classifier._judge
+    monkeypatch.setattr("repbook.workbench.classifier.STEP", 40)
+    monkeypatch.setattr(Classifier, "_judge", lambda own, piece: sizes.append(len(piece)) or judge(own, piece))
+    pd.testing.assert_frame_equal(classifier.predict(np.stack([0 * x, x])), whole, atol=1e-5)
+    assert sizes == [40, 40, 20] and len(classifier.predict(np.stack([x, x])[:, :1])) == 1

@@ -11,7 +11,8 @@ from repbook.data.entries import MINILM, MULTILINGUAL
 from repbook.data.sample_texts import sample_tweets
 from repbook.pretrained import embed_images, tiny_model
 from repbook.workbench import Settings, examine, features, findings, plots, read_items
-from repbook.workbench.features import Choice, Model
+from repbook.workbench.choices import Choice
+from repbook.workbench.features import Model
 
 TWEETS = sample_tweets("sentiment")["train"]
 TEXTS, LABELS = TWEETS.texts[:60], TWEETS.labels[:60]
@@ -85,6 +86,7 @@ def test_a_text_that_everyone_writes_does_not_chain_the_groups_into_one():
         ("source{source}_{copy}", 12),
         ("IMG_{source}_jpg.rf.{copy}ab{copy}", 12),
         ("{word}-{copy}", 12),
+        ("{word}_jpg.rf.{row}f{copy}", 12),
         ("IMG_{row}", None),
         ("{label}_{row}", None),
         ("{in_class}", None),
@@ -176,7 +178,8 @@ def test_a_data_frame_is_read_with_every_kind_of_missing_value(models):
     frame = pd.DataFrame({"text": TEXTS, "label": LABELS, "id": range(60)}, index=range(60, 0, -1)).convert_dtypes()
     frame.iloc[0, 0], frame.iloc[1, 1] = pd.NA, pd.NA
     table = examine(frame, models=models["bert"], folds=3).tables["items"]
-    assert table["label"].tolist() == ["", *LABELS[2:]] and table["id"].tolist() == list(map(str, range(1, 60)))
+    assert table["label"].fillna("").tolist() == ["", "", *LABELS[2:]] and table["id"].equals(frame["id"])
+    assert table["place"].tolist()[:2] == ["index 60", "index 59"] and table["row"].tolist() == list(range(60))
     assert read_items(TEXTS, frame["label"]).classes == sorted(set(LABELS))
 
 

@@ -55,7 +55,7 @@ def run(tmp_path, monkeypatch):
 
     def execute(every_cell=False, **given):
         shown, names = [], {"__name__": "__main__"}
-        for module in ("repbook.figures.outputs", "repbook.evidence.report", "repbook.workbench.pictures"):
+        for module in ("repbook.figures.outputs", "repbook.evidence.report", "repbook.workbench.pages"):
             monkeypatch.setattr(f"{module}.display", lambda item, **_: shown.append(item))
         monkeypatch.setenv("REPBOOK_OUT", str(tmp_path))
         given |= {**QUICKLY, "data": str(given["data"]), "flip_draws": 3}
@@ -72,9 +72,10 @@ def run(tmp_path, monkeypatch):
 
 
 def reproduced(names):
-    code = names["exports"].reproducing(names["items"], names["found"].features, names["found"].used, names["settings"])
-    exec(code, found := {})
-    return found["vectors"]
+    """The vectors of a second run that is held to the chosen layer and pooling."""
+    used, given = names["found"].used, names["settings"].changes()
+    given |= {"models": [names["found"].features.models[used.model].given]} if "models" in given else {}
+    return examine(**given, layer=used.layer, pooling=used.pooling or None).vectors
 
 
 def test_texts_go_through_the_notebook_and_examine_agrees(run, texts, models, tmp_path):
@@ -88,7 +89,7 @@ def test_texts_go_through_the_notebook_and_examine_agrees(run, texts, models, tm
     assert table["suspicion"].isna().tolist() == [False] * 92 + [True] * 2 and table["predicted"].notna().all()
     recalls = (table["label"] == table["predicted"])[:92].groupby(table["label"]).mean()
     assert results.metrics["best/balanced_accuracy"].value == pytest.approx(recalls.mean())
-    assert "cannot be tested, and are left out: -1." in page
+    assert "are learnt, but cannot be tested: -1." in page
 
     vectors = np.load(tmp_path / "results/workbench-vectors.npy")
     assert np.allclose(reproduced(names), vectors, atol=1e-5)
@@ -101,6 +102,8 @@ def test_texts_go_through_the_notebook_and_examine_agrees(run, texts, models, tm
     found = examine(texts, **given, **QUICKLY)
     assert (found.used, found.accuracy) == (names["found"].used, results.metrics["best/balanced_accuracy"])
     for path in found.save(tmp_path / "again"):
+        if path.suffix == ".html":  # It says how long the vectors took.
+            continue
         same = sorted if path.suffix == ".safetensors" else bytes  # Its metadata is written in any order.
         assert same(path.read_bytes()) == same(
             (tmp_path / "results" / path.relative_to(tmp_path / "again")).read_bytes()
@@ -113,7 +116,9 @@ def test_images_go_through_the_notebook_and_a_damaged_one_is_named(run, photos, 
     names, page = run(data=photos, models=models[model])
     assert "digit 1/broken.jpg" in page and len(names["items"]) == 45
     assert names["report"].results().metrics["baseline/balanced_accuracy/pixels"].value > 0.8
-    assert np.allclose(reproduced(names), np.load(tmp_path / "results/workbench-vectors.npy"), atol=1e-5)
+    vectors, table = np.load(tmp_path / "results/workbench-vectors.npy"), names["found"].tables["items"]
+    assert np.allclose(reproduced(names), vectors, atol=1e-5, equal_nan=True)
+    assert table["place"][np.isnan(vectors[:, 0])].tolist() == ["digit 1/broken.jpg"]
 
 
 @pytest.mark.parametrize("every_cell", [False, True])
@@ -202,7 +207,7 @@ def test_bad_input_is_named(tmp_path, texts, photos, models):
         "no tokenizer. Give a text model": (texts, None, {"models": models["vit"]}),
         "no image processor. Give an image model": (photos, None, {"models": models["bert"]}),
         "Leave models out": (layers, targets, {"models": models["bert"]}),
-        "index 1 is not a string": (["a", None], None, {}),
+        "index 1 is not a string": (["a", 2], None, {}),
     }
     for message, (data, labels, given) in cases.items():
         with pytest.raises(UserError, match=message):
@@ -248,7 +253,10 @@ def test_the_explorer_searches_filters_lists_neighbours_and_keeps_text_as_text(b
     assert listed[0].startswith(MARKUP) and page.title() == "page"
     points = (found.vectors - found.vectors.mean(axis=0)) / found.vectors.std(axis=0)
     order = np.argsort(-(points @ points[90]) / np.linalg.norm(points, axis=1))
-    assert [int(text.rpartition("row ")[2]) for text in listed] == order[:7].tolist()
+    assert [text.rpartition(", line ")[2] for text in listed] == [found.items.sheet.places[n][5:] for n in order[:7]]
+    with page.expect_download() as download:
+        page.get_by_text("Download these 7 as CSV").click()
+    assert pd.read_csv(download.value.path(), encoding="utf-8-sig")["row"].tolist() == order[:7].tolist()
     data = json.loads(page.locator("script[type='application/json']").text_content())
     picture = page.locator(".map canvas").screenshot()
     page.locator("[name=layer]").select_option(str(1 - data["start"]))
@@ -267,7 +275,7 @@ def test_a_region_is_listed_in_full_and_downloaded_by_mouse_or_keyboard(browser,
 
     def downloaded():
         with page.expect_download() as download:
-            page.get_by_text("Download as CSV").press("Enter")
+            page.locator("[name=download]").press("Enter")
         return pd.read_csv(download.value.path(), encoding="utf-8-sig")
 
     assert page.locator(".side button").count() == 30

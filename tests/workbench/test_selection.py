@@ -13,11 +13,11 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from repbook.analysis.points import standardise
 from repbook.workbench import examine, neighbours
-from repbook.workbench.features import Choice
+from repbook.workbench.choices import Choice
 from repbook.workbench.folds import Folds, deal_folds
 from repbook.workbench.neighbours import find_duplicates, nearest, on_sphere
 from repbook.workbench.probe import try_out
-from repbook.workbench.selection import choose, planted_found, predict
+from repbook.workbench.selection import choose, predict
 
 
 def blobs(count=200, width=12, classes=4, apart=1.0, seed=0):
@@ -166,9 +166,17 @@ def test_neighbours_are_the_nearest_by_cosine_and_never_the_item_itself():
 
 
 @pytest.mark.parametrize(
-    ("apart", "rare", "low", "high"), [(2, False, 0.9, 1), (0, False, 0, 0.15), (0, True, 0, 0.15)]
+    ("apart", "rare", "low", "high"), [(2, False, 0.9, 1), (0, False, -0.1, 0.15), (0, True, -0.1, 0.15)]
 )
 def test_planted_errors_are_found_only_if_the_features_know_the_classes(apart, rare, low, high):
     points, targets = blobs(600, apart=apart)
-    found = examine(points, np.arange(600) % 25 == 0 if rare else targets, folds=3)
-    assert low <= planted_found(found.selection, found.features, draws=10).mean() <= high
+    found = examine(points, np.arange(600) % 25 == 0 if rare else targets, folds=3, flip_draws=10)
+    caught, by_chance = found.planted
+    assert low <= (caught.mean() - by_chance) / (1 - by_chance) <= high
+
+
+def test_real_errors_do_not_count_against_the_list():
+    points, targets = blobs(600, apart=2)
+    wrong = np.arange(600) % 7 == 0
+    found = examine(points, (targets + wrong) % 4, folds=3)
+    assert wrong[found.tables["suspects"]["row"]].mean() > 0.95 and found.planted[0].mean() > 0.9

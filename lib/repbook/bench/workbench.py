@@ -1,30 +1,35 @@
 """`examine` beside the tools that would be used in its place, and its search for duplicates at two sizes.
 
-`python -m repbook.bench.workbench` counts the wrong labels that it and cleanlab find. The other tools are no
-dependencies of the book: install `transformer-ranker`, `sentence-transformers` and `cleanlab` to compare with them.
+`python -m repbook.bench.workbench` counts the wrong labels that it and cleanlab find. With `examine` it times only that
+against the other tools, and with `predict` that command. The other tools are no dependencies of the book: install
+`transformer-ranker` and `cleanlab` to compare with them.
 """
 
+import argparse
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from tempfile import TemporaryDirectory
 from unittest import mock
 
 import numpy as np
+import psutil
 import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
-from repbook.bench.timing import Benchmark
+from repbook.bench.timing import Benchmark, measure
 from repbook.data.entries import MINILM
 from repbook.evidence import over_seeds
 from repbook.settings import environment
 from repbook.workbench import examine
-from repbook.workbench.items import example_texts
 from repbook.workbench.neighbours import find_duplicates
+from repbook.workbench.reading import example_texts
 
 TEXTS, DRAWS, SHARE = 3080, 10, 0.05
 TOOLS = ("transformer_ranker", "sentence_transformers", "cleanlab")
@@ -84,6 +89,26 @@ def errors_found() -> dict[str, list[float]]:
     return found
 
 
+def predict_cost(width: int, classes: int, count: int = 100_000) -> tuple[float, float]:
+    """The seconds and the most bytes of memory that `repbook predict` takes for made-up vectors, from its start."""
+    random = np.random.default_rng(0)
+    vectors = random.standard_normal((count, width), np.float32)
+    vectors += random.standard_normal((classes, width), np.float32)[targets := np.arange(count) % classes]
+    with TemporaryDirectory() as folder:
+        files = [f"{folder}/classifier.safetensors", f"{folder}/new.npy"]
+        examine(vectors[:TEXTS], targets[:TEXTS], folds=3).classifier.save(files[0])
+        np.save(files[1], vectors)
+        started, most = time.perf_counter(), 0
+        command = psutil.Popen([sys.executable, "-m", "repbook", "predict", *files], stdout=subprocess.DEVNULL)
+        while command.poll() is None:
+            time.sleep(0.01)
+            with suppress(psutil.NoSuchProcess):
+                most = max(most, command.memory_info().rss)
+        if command.returncode:
+            raise subprocess.CalledProcessError(command.returncode, "repbook predict")
+        return time.perf_counter() - started, most
+
+
 def _sentence_vectors(texts: list[str], device: str) -> np.ndarray:
     return import_module("sentence_transformers").SentenceTransformer(MINILM, device=device).encode(texts)
 
@@ -94,7 +119,23 @@ def _cleanlab_order(vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.argsort(import_module("cleanlab.rank").get_label_quality_scores(labels, probabilities))
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", nargs="?", choices=("labels", "examine", "predict"), default="labels")
+    if (what := parser.parse_args().what) == "predict":
+        for width, classes in ((32, 1000), (384, 77)):
+            seconds, most = predict_cost(width, classes)
+            print(f"100,000 vectors of width {width}, {classes:,} classes: {seconds:.1f} seconds, {most / 1e9:.2f} GB")
+    elif not all(map(find_spec, TOOLS)):
+        parser.error("install transformer-ranker and cleanlab first")
+    elif what == "examine":
+        found = measure(next(benchmarks(cpu := torch.device("cpu"), small=False)), cpu, rounds=1)
+        print(f"examine: {TEXTS / found['ours']:.0f} seconds, {found['ratio']:.2f} times as fast as the other tools")
+    else:
+        shares = errors_found()
+        for name, values in {**shares, "difference": np.subtract(shares["examine"], shares["cleanlab"])}.items():
+            print(f"{name}: {over_seeds(values, over='draws'):.1%}")
+
+
 if __name__ == "__main__":
-    shares = errors_found()
-    for name, values in {**shares, "difference": np.subtract(shares["examine"], shares["cleanlab"])}.items():
-        print(f"{name}: {over_seeds(values, over='draws'):.1%}")
+    main()

@@ -44,7 +44,7 @@ class Table:
     """Named columns over rows, which may be shorter or longer than `names`. `unit` is what its format calls a row.
 
     The columns of a table that has no header are named by their numbers, from 1. `width` counts the cells of a
-    grid's first row, with the empty ones at its end.
+    grid's first row, with the empty ones at its end. `sheet_rows` has the row in a spreadsheet for each line of a CSV.
     """
 
     names: list[str]
@@ -56,6 +56,7 @@ class Table:
     running_text: bool = False
     separator: str | None = None
     width: int = 0
+    sheet_rows: dict[int, int] = field(default_factory=dict)
 
 
 class Columns(NamedTuple):
@@ -137,14 +138,15 @@ def choose_columns(table: Table, text_column: str | None, label_column: str | No
     """The positions of the texts and of the labels. A choice that the table does not settle is refused."""
     folded = [fold(name) for name in table.names]
     unlabelled = label_column is not None and fold(label_column) in ("", "none") and "none" not in folded
-    label = _named(table, label_column, "label_column") if label_column and not unlabelled else None
-    text = _named(table, text_column, "text_column") if text_column else _usual(table, TEXT_NAMES, label, "text")
-    if text is None:
+    label = named_column(table, label_column, "label_column") if label_column and not unlabelled else None
+    if text_column:
+        text = named_column(table, text_column, "text_column")
+    elif (text := usual_column(table, TEXT_NAMES, label, "text")) is None:  # type: ignore[assignment]
         text = _only_prose(table, label)
     if text == label:
         raise FileError(f"'{table.names[text]}' cannot hold both the texts and the labels. {_listing(table)}")
     if label is None and not unlabelled:
-        label = _usual(table, LABEL_NAMES, text, "label") if table.has_header else _only_classes(table, text)
+        label = usual_column(table, LABEL_NAMES, text, "label") if table.has_header else _only_classes(table, text)
     unused = [name for column, name in enumerate(folded) if column not in (text, label) and not _ID.fullmatch(name)]
     if (unused or not table.has_header) and not unlabelled and not (text_column and label_column):
         labels = "no labels (set label_column)" if label is None else f"labels from '{table.names[label]}'"
@@ -155,8 +157,8 @@ def choose_columns(table: Table, text_column: str | None, label_column: str | No
 def label_position(table: Table, label_column: str | None) -> int:
     """The position of the labels in a table that need hold nothing else."""
     if label_column:
-        return _named(table, label_column, "label_column")
-    if (usual := _usual(table, LABEL_NAMES, None, "label")) is not None:
+        return named_column(table, label_column, "label_column")
+    if (usual := usual_column(table, LABEL_NAMES, None, "label")) is not None:
         return usual
     others = [column for column, name in enumerate(table.names) if not _ID.fullmatch(fold(name))]
     return _at_most_one(table, others, "label") or 0
@@ -181,7 +183,8 @@ def _drop_furniture(table: Table) -> None:
         table.notes.append(f"Skipped {table.unit} {numbers[0]}, which {reason}{others}.")
 
 
-def _named(table: Table, name: str, parameter: str) -> int:
+def named_column(table: Table, name: str, parameter: str) -> int:
+    """The column of that name, or else of that number."""
     columns = [column for column, other in enumerate(table.names) if other == name]
     columns = columns or [column for column, other in enumerate(table.names) if fold(other) == fold(name)]
     if len(columns) > 1:
@@ -193,7 +196,7 @@ def _named(table: Table, name: str, parameter: str) -> int:
     return columns[0]
 
 
-def _usual(table: Table, names: Sequence[str], taken: int | None, kind: str) -> int | None:
+def usual_column(table: Table, names: Sequence[str], taken: int | None, kind: str) -> int | None:
     """The column with one of the usual names. The first of those names outranks the others."""
     folded = {column: fold(name) for column, name in enumerate(table.names) if column != taken}
     columns = [column for column, name in folded.items() if name == names[0]]

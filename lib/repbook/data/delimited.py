@@ -33,8 +33,8 @@ def read_delimited(content: str, asked: Columns) -> Table:
         content, separator = content[declared.end() :], declared[1]
     else:
         separator = _separator(content, asked.text)
-    table = under_header(_all_rows(content, separator), asked, "line")
-    table.separator = separator
+    table = under_header(rows := _all_rows(content, separator), asked, "line")
+    table.separator, table.sheet_rows = separator, {line: n for n, (line, _) in enumerate(rows, 0 if declared else 1)}
     # A spreadsheet pads every row to the longest, the header too. A row that is longer still was written wrongly.
     for number, cells in table.rows:
         if not all(map(is_blank, cells[table.width :])):

@@ -3,9 +3,9 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
+from operator import methodcaller
 from pathlib import Path, PurePosixPath
 
 from repbook.data.columns import Columns, FileError, fold
@@ -23,6 +23,7 @@ IMAGE_SUFFIXES = (
 SPLITS = {"train": "train", "test": "test", "validation": "validation", "val": "validation", "valid": "validation"}
 _LABEL_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 _NO_METADATA, _NO_FOLDER = "images that the metadata does not label", "images in no class folder"
+_label = methodcaller("get", "label")
 
 Skipped = dict[str, list[str]]
 """Paths within the folder, under the reason why each was left out."""
@@ -82,8 +83,8 @@ def list_images(folder: str | Path) -> ImageListing:
     for path in _walk(root, PurePosixPath(), frozenset(), skipped):
         if path.suffix.lower() in IMAGE_SUFFIXES:
             images.append(path)
-        elif path.name.lower() in _LABEL_TABLES and (labels := _given_labels(root / path)):
-            given |= {path.parent / name: label for name, label in labels.items()}
+        elif path.name.lower() in _LABEL_TABLES and any(map(_label, (records := _records(root / path)).values())):
+            given |= {path.parent / name: _label(own) for name, own in records.items() if _label(own)}
         else:
             skipped["files that are not images"].append(str(path))
     if not given.keys() & set(images):
@@ -108,17 +109,12 @@ def list_images(folder: str | Path) -> ImageListing:
     return ImageListing(root, tuple(files), dict(skipped))
 
 
-def metadata_columns(root: Path, paths: Sequence[Path]) -> dict[str, list[str]]:
-    """The further columns of the metadata tables that lie above some images, with a value for each image."""
-    found: dict[str, dict[Path, str]] = defaultdict(dict)
+def metadata_of(root: Path, paths: Sequence[Path]) -> list[dict[str, str]]:
+    """For each image, the further columns of the metadata tables that lie above it."""
     folders = {folder for path in paths for folder in path.parents if folder.is_relative_to(root)}
-    for file in (folder / name for folder in sorted(folders) for name in _LABEL_TABLES):
-        with suppress(FileError, OSError):
-            columns = {fold(name): own for name, own in named_columns(read_table(file, Columns("file_name"))).items()}
-            images = [file.parent / name.replace("\\", "/") for name in columns.pop("file name", [])]
-            for name in (name for name in columns if images and name not in ("label", "labels")):
-                found[name.replace(" ", "_")] |= dict(zip(images, columns[name], strict=True))
-    return {name: [values.get(path, "") for path in paths] for name, values in found.items()}
+    files = (folder / name for folder in sorted(folders) for name in _LABEL_TABLES)
+    found = {file.parent / image: record for file in files for image, record in _records(file).items()}
+    return [found.get(path, {}) for path in paths]
 
 
 def _walk(root: Path, within: PurePosixPath, above: frozenset[Path], skipped: Skipped) -> Iterator[PurePosixPath]:
@@ -151,12 +147,12 @@ def _wrapper_depth(images: list[PurePosixPath]) -> int:
     return depth if len(inside) > 1 and inside <= SPLITS.keys() else 0
 
 
-def _given_labels(path: Path) -> dict[str, str]:
-    """Each file's label, if this is a table of them in the hub's form. Any other table is no concern of ours."""
+def _records(path: Path) -> dict[str, dict[str, str]]:
+    """Each file's other columns, if this is a table of them in the hub's form. Any other is no concern of ours."""
     try:
-        table = read_table(path, Columns("file_name"))
+        columns = named_columns(read_table(path, Columns("file_name")))
     except (FileError, OSError):
         return {}
-    records = (dict(zip(map(fold, table.names), cells, strict=False)) for _, cells in table.rows)
-    pairs = ((record.get("file name"), clean(record.get("label", record.get("labels")))) for record in records)
-    return {str(name).replace("\\", "/"): label for name, label in pairs if name and label}
+    names = [{"file name": "file_name", "label": "label", "labels": "label"}.get(fold(n), n) for n in columns]
+    records = (dict(zip(names, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    return {name.replace("\\", "/"): record for record in records if (name := record.pop("file_name", ""))}

@@ -5,7 +5,6 @@ import re
 import sys
 import unicodedata
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,9 @@ from repbook.messages.wording import counted, some
 
 NO_LABEL = "(no label)"
 """The label of a text whose label cell is empty, in a file where others have one."""
+
+MISSING = r"(?i)#?n/?a|nan|null|none|<na>|[-–.?]?"
+"""How a missing value is written among numbers."""
 
 _LIST_OF_ONE = re.compile(r"\[('[^']*'|\"[^\"]*\"|\d*)\]")
 """How pandas writes such a list into a CSV file."""
@@ -50,48 +52,33 @@ def read_texts(
 def texts_of(table: Table, text_column: str | None, label_column: str | None) -> Texts:
     """The rows of a table that have a text."""
     text_at, label_at = choose_columns(table, text_column, label_column)
-    table = _without_spills(table, text_at, label_at)
-
-    def column(at: int) -> list[str]:
-        values = []
-        for number, cells in table.rows:
-            if isinstance(cell := _cell(cells, at), list | dict):
-                raise FileError(
-                    f"in {table.unit} {number}, '{table.names[at]}' holds several values. Give each text a "
-                    f"{table.unit} of its own with at most one label, or choose another column"
-                )
-            values.append(clean(cell))
-        return values
-
-    texts, notes = column(text_at), list(table.notes)
-    if not any(texts):
-        raise FileError(f"its column '{table.names[text_at]}' holds no texts")
-    if empty := [number for (number, _), text in zip(table.rows, texts, strict=True) if not text]:
-        notes.append(f"Skipped {counted(len(empty), table.unit)} without a text ({some(empty)}).")
-    labels = None
+    texts, labels = every_text(table, text_at, label_at), None
     if label_at is not None:
-        found = [label for label, text in zip(column(label_at), texts, strict=True) if text]
+        found = [label for label, text in zip(_column(table, label_at), texts, strict=True) if text]
         if any(found):
-            labels = as_classes(found, notes)
+            if missing := (labels := as_classes(found, table.notes)).count(NO_LABEL):
+                table.notes.append(f"Put {counted(missing, 'text')} without a label in the class '{NO_LABEL}'.")
         else:
-            notes.append(f"The column '{table.names[label_at]}' is empty, so there are no labels.")
-    return Texts([text for text in texts if text], labels, tuple(notes))
+            table.notes.append(f"The column '{table.names[label_at]}' is empty, so there are no labels.")
+    return Texts([text for text in texts if text], labels, tuple(table.notes))
 
 
-def columns_of(table: Table, asked: Columns) -> tuple[dict[str, list[str]], str, list[str]]:
-    """Beside each text of `texts_of`: the other columns by name, the labels' heading, and the rows' places."""
-    text_at, label_at = choose_columns(replace(table, notes=[]), *asked)
-    rows = [row for row in _without_spills(table, text_at, label_at).rows if clean(_cell(row[1], text_at))]
-    names = ["" if at in (text_at, label_at) else name for at, name in enumerate(table.names)]
-    places = [f"{table.unit} {number}" for number, _ in rows]
-    label_name = "" if label_at is None else table.names[label_at]
-    return named_columns(replace(table, names=names, rows=rows)), label_name, places
+def every_text(table: Table, text_at: int, label_at: int | None) -> list[str]:
+    """Each row's text, which may be empty. What is to be skipped joins the table's notes."""
+    broken = _mend_spills(table, text_at, label_at)
+    texts = dict(zip((number for number, _ in table.rows), _column(table, text_at), strict=True))
+    if not any(texts.values()):
+        raise FileError(f"its column '{table.names[text_at]}' holds no texts")
+    if empty := [number for number, text in texts.items() if not text]:
+        table.notes.append(f"Skipped {counted(len(empty), table.unit)} without a text ({some(empty)}).")
+    return list((texts | dict.fromkeys(broken, "")).values())
 
 
 def named_columns(table: Table) -> dict[str, list[str]]:
-    """Each column that has a name, as text."""
-    named = ((at, name) for at, name in enumerate(table.names) if name)
-    return {name: [clean(_cell(cells, at)) for _, cells in table.rows] for at, name in named}
+    """Each column as text. One without a name of its own is named as pandas would name it."""
+    names = [name or f"Unnamed: {at}" for at, name in enumerate(table.names)]
+    names = [f"{name}.{n}" if (n := names[:at].count(name)) else name for at, name in enumerate(names)]
+    return {name: [clean(_cell(cells, at)) for _, cells in table.rows] for at, name in enumerate(names)}
 
 
 def clean(cell: Any) -> str:
@@ -118,34 +105,44 @@ def _cell(cells: list[Any], at: int) -> Any:
     return next(iter(cell), None) if isinstance(cell, list) and len(cell) < 2 else cell
 
 
-def _without_spills(table: Table, text_at: int, label_at: int | None) -> Table:
-    """Deal with rows that have cells beyond the named columns: a text that was split at its commas, or a remark."""
-    width = len(table.names)
-    spilled = [number for number, cells in table.rows if not all(map(is_blank, cells[width:]))]
-    if not spilled:
-        return table
+def _column(table: Table, at: int) -> list[str]:
+    if several := [number for number, cells in table.rows if isinstance(_cell(cells, at), list | dict)]:
+        raise FileError(
+            f"in {table.unit} {several[0]}, '{table.names[at]}' holds several values. Give each text a "
+            f"{table.unit} of its own with at most one label, or choose another column"
+        )
+    return [clean(_cell(cells, at)) for _, cells in table.rows]
+
+
+def _mend_spills(table: Table, text_at: int, label_at: int | None) -> list[int]:
+    """Cells beyond the named columns are a text that was split at its commas, or a remark. Returns the rows to skip."""
+    width, rows = len(table.names), table.rows
+    if not (spilled := [number for number, cells in rows if not all(map(is_blank, cells[width:]))]):
+        return []
     found = f"Found {counted(len(spilled), table.unit)} with cells beyond the named columns ({some(spilled)})"
-    rows, over = table.rows, set(spilled)
     if table.separator and text_at == width - 1:
         glue = f"{table.separator} "
-        rows = [(n, [*cells[:text_at], glue.join(filter(None, cells[text_at:]))]) for n, cells in rows]
-        return replace(table, rows=rows, notes=[*table.notes, f"{found}, and joined those cells to the text."])
-    notes = [*table.notes, f"{found}, and left those cells out."]
-    if label_at is not None:
-        usual = {tuple(cells[label_at:][:1]) for number, cells in rows if number not in over}
-        if shifted := [n for n, cells in rows if tuple(cells[label_at:][:1]) not in usual]:
-            rows = [row for row in rows if row[0] not in shifted]
-            notes.append(
-                f"Skipped {len(shifted):,} of them ({some(shifted)}), with a label that no whole {table.unit} has. "
-                "It may be a piece of the text."
-            )
-    return replace(table, rows=rows, notes=notes)
+        table.rows = [(n, [*cells[:text_at], glue.join(filter(None, cells[text_at:]))]) for n, cells in rows]
+        table.notes.append(f"{found}, and joined those cells to the text.")
+        return []
+    table.notes.append(f"{found}, and left those cells out.")
+    labels, over = {n: label_at is not None and tuple(cells[label_at:][:1]) for n, cells in rows}, set(spilled)
+    usual = {False, *(label for number, label in labels.items() if number not in over)}
+    if shifted := [number for number in spilled if labels[number] not in usual]:
+        table.notes.append(
+            f"Skipped {len(shifted):,} of them ({some(shifted)}), with a label that no whole {table.unit} has. "
+            "It may be a piece of the text."
+        )
+    return shifted
 
 
-def as_classes(labels: list[str], notes: list[str], thing: str = "text") -> list[str]:
-    """Give labels that differ only in how they were typed their most common spelling."""
+def as_classes(labels: list[str], notes: list[str]) -> list[str]:
+    """Give labels that differ only in how they were typed their most common spelling. NA among numbers is none."""
     if all(map(_LIST_OF_ONE.fullmatch, set(labels) - {""})):
         labels = [label.strip("[]").strip("'\"") for label in labels]
+    words = {label for label in set(labels) if not re.fullmatch(r"[-+]?[\d.,]*\d", label)}
+    if len(words) + 1 < len(set(labels)) and all(re.fullmatch(MISSING, word) for word in words):
+        labels = ["" if label in words else label for label in labels]
     if all(re.fullmatch(r"(-?\d+(\.0)?)?", label) for label in set(labels)):
         labels = [label.removesuffix(".0") for label in labels]
     usual: dict[str, str] = {}
@@ -155,6 +152,4 @@ def as_classes(labels: list[str], notes: list[str], thing: str = "text") -> list
         spelling[label] = usual.setdefault(key, label)
     if merged := [f"'{label}' as '{to}'" for label, to in spelling.items() if label and label != to]:
         notes.append(f"Read the label {some(merged)}.")
-    if missing := labels.count(""):
-        notes.append(f"Put {counted(missing, thing)} without a label in the class '{NO_LABEL}'.")
     return [spelling[label] for label in labels]

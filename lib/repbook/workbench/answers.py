@@ -10,7 +10,7 @@ from repbook.workbench.tables import ranked_models
 def answer(items: Items, features: Features, selection: Selection | None) -> str:
     """What cannot be trusted comes first. A winner is named only if it beats every baseline."""
     if not selection:
-        usual = next(iter(features.models.values())).usual
+        usual = next(iter(features.models.values())).default
         unlabelled = f"There are no labels to choose features by, so the map and the files are of {usual}."
         return " ".join(features.warnings + (features.notes if items.has_labels else [unlabelled]))
     folds, spec = selection.folds, selection.folds.spec
@@ -47,7 +47,7 @@ def _alternatives(features: Features, selection: Selection) -> list[str]:
         sentences.append(f"The earliest layer that ties is {earliest}, at {selection.behind(earliest):{spec}}.")
         if (selection.behind(earliest).low or 0) < -0.02:
             sentences.append("These items are too few to rule out a loss of several points there.")
-    elif best.layer:
+    elif best.layer > min(choice.layer for choice in selection.screened):
         sentences.append("No earlier layer ties with it.")
     if model.seconds and earliest.layer < (depth := model.usual.layer):
         saving = f"{1 - earliest.layer / depth:.0%} of the {duration(model.seconds)} that the vectors took"

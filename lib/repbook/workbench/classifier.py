@@ -1,7 +1,10 @@
 """The chosen probe, fitted to all labelled items, as something that predicts new ones and can be kept in a file."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -14,31 +17,28 @@ from scipy.special import softmax
 from sklearn.metrics.pairwise import euclidean_distances
 
 from repbook.analysis.points import Points
+from repbook.data import Source
+from repbook.data.columns import Columns
 from repbook.data.image_files import Span
 from repbook.messages.errors import UserError
-from repbook.pretrained import finding
-from repbook.pretrained.encoder import STEP, Encoder
-from repbook.pretrained.image_encoder import ImageEncoder
-from repbook.pretrained.image_inputs import ImageList
-from repbook.pretrained.image_models import ImageModel
-from repbook.pretrained.language_models import LanguageModel
+from repbook.messages.progress import notify
+from repbook.messages.wording import counted, some
+from repbook.settings import environment
 from repbook.store.files import write_atomically
 from repbook.store.records import check_format
-from repbook.workbench.features import join
-from repbook.workbench.items import Items, read_new_items
-from repbook.workbench.neighbours import Rows
+from repbook.workbench.choices import join
+from repbook.workbench.items import Items
+from repbook.workbench.sources import of_images, open_items, readable_images
 
-FORMAT = 1
-NEIGHBOURS = 3
+FORMAT, STEP = 2, 1000
+"""The file's version, and how many items are in memory at a time."""
+
+_FILE_NAME = r"\S+\.[a-zA-Z]{3,7}|.*\.(csv|tsv|txt|jsonl?|xlsx|parquet)"
 
 
 @dataclass(frozen=True)
 class Description:
-    """Which vectors a classifier reads, and what it calls its answers. There are no `classes` for a quantity.
-
-    `model` is a hub id, a folder, or the name of a reader's array. If the `prefix` is the model's own, a text that
-    has it already does not get it again. `span` has the values of black and white in images of more than 8 bits.
-    """
+    """Which vectors a classifier reads, and what it calls its answers. The guide's page on formats has each field."""
 
     kind: Literal["text", "image", "array"]
     model: str
@@ -46,11 +46,15 @@ class Description:
     layers: list[int]
     pooling: str
     classes: list[str]
+    columns: list[str] = field(default_factory=list)
+    named: bool = False
+    local: bool = False
+    precision: Any = "auto"
     prefix: str = ""
     size: int | None = None
-    text_column: str | None = None
     span: Span | None = None
     tiny: tuple[str, int] | None = None
+    neighbours: int = 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,88 +63,117 @@ class Classifier:
 
     about: Description
     arrays: dict[str, np.ndarray]
+    folder: Path | None = None
 
     def predict(
         self, items: Any, *, text_column: str | None = None, encoding: str | None = None, device: str = "auto"
     ) -> pd.DataFrame:
-        """A row for each item, with your table's other columns. `items` is anything that `examine` reads.
+        """A row for each of yours, with your index and columns. `items` is anything that `examine` reads, or one text.
 
-        `confidence` is the probability that `predicted` is right, and is empty for a quantity. `unfamiliar` marks an
-        item that is further from the training items than 95% of those are from each other.
+        `confidence` is the probability that `predicted` is right, and is empty for a quantity. An item is `unfamiliar`
+        if its `unfamiliarity` is above 1, as that of 5% of ordinary items is. An empty text gets no prediction.
         """
-        read = read_new_items(items, self.about.kind, text_column or self.about.text_column, encoding)
-        arrays, vectors = self.arrays, self._vectors(read, device)
-        if vectors.shape[1] != len(arrays["mean"]):
-            raise UserError(f"The classifier reads vectors of width {len(arrays['mean'])}, not {vectors.shape[1]}.")
-        x = (vectors - arrays["mean"]) / arrays["spread"]
-        scores = x @ arrays["weights"].T + arrays["bias"]
-        table = pd.DataFrame({"item": read.names, "predicted": scores[:, 0], "confidence": np.nan})
-        if self.about.classes:
-            chosen = scores.argmax(axis=1)
-            calibrated = softmax(arrays["sharpness"] * scores + arrays["shift"], axis=1)
-            table["predicted"] = np.array(self.about.classes)[chosen]
-            table["confidence"] = calibrated[range(len(x)), chosen]
-        table["unfamiliar"] = strangeness(x, arrays["known"]) > arrays["threshold"]
-        return table.join(pd.DataFrame({f"your {n}" if n in table else n: own for n, own in read.columns.items()}))
+        read = self._read(items, text_column, encoding)
+        table = pd.concat([self._judge(piece) for piece in self._vectors(read, device)], ignore_index=True)
+        table.insert(0, "item", read.names)
+        return (table := read.beside_the_table(table)).assign(unfamiliar=table["unfamiliarity"] > 1)
 
     def save(self, path: str | Path) -> None:
         """Write a safetensors file, whose metadata names the model and the classes."""
         metadata = {name: json.dumps(value) for name, value in {"format": FORMAT, **asdict(self.about)}.items()}
         write_atomically(Path(path), save({n: np.ascontiguousarray(a) for n, a in self.arrays.items()}, metadata))
+        if self.folder:  # The file is made to be sent, so the model's path stays behind.
+            write_atomically(_note_of(self.about), os.fsencode(self.folder.resolve()))
 
     @classmethod
     def load(cls, path: str | Path, model: str | Path | None = None) -> Self:
-        """Read such a file. If its model was a folder that has since moved, give the new place as `model`."""
+        """Read such a file. If its model is a folder that has moved, or on another machine, give that as `model`."""
         try:
             with safe_open(Path(path).expanduser(), "numpy") as file:
-                about = {name: json.loads(value) for name, value in (file.metadata() or {}).items()}
-                check_format(about.pop("format"), FORMAT, Path(path))
-                about |= {"model": str(model)} if model else {}
-                return cls(Description(**about), {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+                fields = {name: json.loads(value) for name, value in (file.metadata() or {}).items()}
+                check_format(version := fields.pop("format"), FORMAT, Path(path))
+                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            folder = _from_format_1(fields, arrays) if version == 1 else None
+            about = Description(**fields)
         except FileNotFoundError:
             raise UserError(f"There is no file '{path}'. Check its name and its folder.") from None
         except (SafetensorError, OSError, KeyError, TypeError, ValueError):
             raise UserError(f"'{path}' is damaged, or is no workbench-classifier.safetensors.") from None
+        if about.local and not folder:
+            folder = Path(os.fsdecode(note.read_bytes()) if (note := _note_of(about)).is_file() else about.model)
+        return cls(about, arrays, Path(model).expanduser() if model else folder)
 
-    def _vectors(self, items: Items, device: str) -> Points:
+    def _read(self, data: Any, text_column: str | None, encoding: str | None) -> Items:
+        about, one = self.about, isinstance(data, str | Path)
+        if about.kind == "image" and not (one and Path(data).expanduser().is_dir()):
+            given = [data] if one or hasattr(data, "getexif") else list(data)
+            images = [Path(own).expanduser() if isinstance(own, str | Path) else own for own in given]
+            items = of_images(images, Source("images", "real", ""))
+            items = readable_images(items) if all(isinstance(own, Path) for own in images) else items
+        else:
+            text = about.kind == "text" and isinstance(data, str) and not re.fullmatch(_FILE_NAME, data)
+            data = [data] if text and not os.path.isfile(data) else data  # noqa: PTH113 (Path raises on a long text)
+            items = open_items(data, Columns(text_column, "none"), encoding, like=about)
+            items = readable_images(items) if items.kind == "image" else items
+        for note in items.notes:
+            notify(f"{items.source.name}: {note}")
+        if items.kind != about.kind or not len(items):
+            raise UserError(
+                f"The classifier reads {about.kind}s, and the data holds {counted(len(items), items.kind)}."
+            )
+        if about.kind == "array" and not items.sheet.reads and not all(map(str.isdigit, about.columns)):
+            raise UserError(f"The classifier reads columns by name ({some(about.columns)}). Give a table with those.")
+        return items
+
+    def _judge(self, vectors: Points) -> pd.DataFrame:
+        arrays = self.arrays
+        if vectors.shape[1] != len(arrays["mean"]):
+            raise UserError(f"The classifier reads vectors of width {len(arrays['mean'])}, not {vectors.shape[1]}.")
+        x = (vectors - arrays["mean"]) / arrays["spread"]
+        scores = x @ arrays["weights"].T + arrays["bias"]
+        predicted, confidence = scores[:, 0], np.nan
+        if self.about.classes:
+            predicted = np.array(self.about.classes, object)[chosen := scores.argmax(axis=1)]
+            confidence = softmax(arrays["sharpness"] * scores + arrays["shift"], axis=1)[range(len(x)), chosen]
+        distance, lead = signs(x, scores, arrays["centres"], self.about.neighbours)
+        per_distance, per_lead, most_lead, offset = arrays["blend"]
+        score = per_distance * distance - per_lead * lead.clip(max=most_lead) + offset
+        return pd.DataFrame(
+            {"predicted": predicted, "confidence": confidence, "unfamiliar": score > 1, "unfamiliarity": score}
+        )
+
+    def _vectors(self, items: Items, device: str) -> Iterator[Points]:
         about, last = self.about, self.about.layers[-1]
         if about.kind == "array":
-            named = [array for array in items.inputs if array.name == about.model or len(items.inputs) == 1]
-            if not named or last >= named[0].layers > 1:
-                raise UserError(f"The classifier reads layer {last} of an array '{about.model}', which the data lacks.")
-            return named[0].layer(last)
-        model, stop = self._model(), None if about.pooling == "output" else last
-        if about.kind == "text":
-            prefix = None if about.prefix == model.prefix else about.prefix
-            encoder = Encoder(model, device=device, precision="auto", last_layer=stop, prefix=prefix)
-            packs = (encoder.compute(items.inputs[start : start + STEP]) for start in range(0, len(items), STEP))
+            any_name = len(items.inputs) == 1 and (not about.named or items.inputs[0].role == "alone")
+            named = [array for array in items.inputs if array.name == about.model or any_name]
+            if not named or (last >= named[0].layers and len(named[0].shape) == 3):
+                where = f"layer {last} of " * bool(last)
+                raise UserError(f"The classifier reads {where}the array '{about.model}', which the data lacks.")
+            yield from named[0].pieces(last, STEP)
         else:
-            reader = ImageEncoder(model, about.size, "auto", device, stop)
-            images = ImageList(
-                replace(image, span=about.span) if about.span and getattr(image, "span", None) else image
-                for image in items.inputs
-            )
-            packs = (reader.compute(images, range(len(items))[at : at + STEP]) for at in range(0, len(items), STEP))
-        return np.vstack([join([pack[f"{about.pooling}/{n}"] for n in about.layers]) for pack in packs])
+            from repbook.workbench.features import packs_of  # Arrays need no torch, which takes seconds to import.
 
-    def _model(self) -> Any:
-        about = self.about
-        kind = LanguageModel if about.kind == "text" else ImageModel
-        if about.tiny:
-            return finding.tiny(kind, *about.tiny)
-        on_disk = Path(about.model).is_absolute() or Path(about.model).is_dir()
-        found = finding.find(kind, about.model if on_disk else f"{about.model}@{about.revision}")
-        if found.source.revision != about.revision:
-            raise UserError(f"The model '{about.model}' is not the one that the classifier was fitted with.")
-        return found
+            packs = packs_of(items, about, self.folder, device, STEP)
+            yield from (join([pack[f"{about.pooling}/{layer}"] for layer in about.layers]) for pack in packs)
 
 
-def strangeness(x: Points, known: Points, groups: tuple[Rows, Rows] | None = None) -> Float[np.ndarray, " item"]:
-    """Each point's mean distance to the nearest `known` points, but for those in its own group."""
-    known, count, parts = known.astype(np.float32), min(NEIGHBOURS, len(known)), []
-    for rows in (slice(start, start + 500) for start in range(0, len(x), 500)):
-        distances = euclidean_distances(x[rows], known)
-        if groups:
-            distances[groups[0][rows, None] == groups[1]] = distances.max()
-        parts.append(np.partition(distances, count - 1, axis=1)[:, :count].mean(axis=1))
-    return np.concatenate(parts)
+def signs(x: Points, scores: np.ndarray, centres: Points, count: int = 1) -> Float[np.ndarray, "2 item"]:
+    """Each point's mean distance to the `count` nearest centres, and the lead of its best score over its mean score."""
+    distances, count = euclidean_distances(x, centres.astype(np.float32, copy=False)), min(count, len(centres))
+    distances.partition(count - 1, axis=1)
+    return np.array([distances[:, :count].mean(axis=1), scores.max(axis=1) - scores.mean(axis=1)])
+
+
+def _note_of(about: Description) -> Path:
+    return environment.cache_dir() / "model-folders" / re.sub(r"\W", "", about.revision)
+
+
+def _from_format_1(fields: dict[str, Any], arrays: dict[str, np.ndarray]) -> Path | None:
+    """It measured the distance to the three nearest training vectors, and named a model's folder, which is returned."""
+    arrays |= {"centres": arrays.pop("known"), "blend": np.append(1 / arrays.pop("threshold").clip(1e-30), [0, 0, 0])}
+    fields |= {"columns": [*filter(None, [fields.pop("text_column", None)])], "neighbours": 3}
+    if fields["kind"] == "array" or not ((folder := Path(fields["model"])).is_absolute() or folder.is_dir()):
+        return None
+    fields |= {"model": folder.name, "local": True}
+    return folder

@@ -1,23 +1,30 @@
 """Every model's vectors at every layer. They stay on disk, and are read a layer at a time."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from repbook.analysis.points import Points, coincide, directions, scaling, standardise
+from repbook.analysis.points import Points, coincide, standardise
 from repbook.data.entries import DINOV2, MINILM, MULTILINGUAL, RESNET
+from repbook.data.image_files import Span, as_shown
 from repbook.messages.errors import UserError
-from repbook.pretrained import default_image_models, default_models, find_image_model, find_model
+from repbook.messages.progress import notify
+from repbook.pretrained import LanguageModel, default_image_models, default_models, find_image_model, find_model
 from repbook.pretrained.cache import Stored
 from repbook.pretrained.encoder import Encoder
-from repbook.pretrained.finding import FoundModel
+from repbook.pretrained.finding import FoundModel, find, tiny
 from repbook.pretrained.image_encoder import ImageEncoder
 from repbook.pretrained.image_inputs import ImageList
+from repbook.pretrained.image_models import ImageModel
 from repbook.pretrained.precision import pick_precision
 from repbook.training.devices import pick_device
+from repbook.workbench.arrays import Array
+from repbook.workbench.choices import JOINED, Choice, join, joined_layers
 from repbook.workbench.items import Items
 from repbook.workbench.languages import legibility
 from repbook.workbench.neighbours import Flags
@@ -26,46 +33,7 @@ from repbook.workbench.settings import Settings
 POOLINGS = ("mean", "mean_pooling", "first", "class_token", "last", "output")
 """Those that are candidates where a model has them. The first of a layer's is the usual one."""
 
-JOINED = "joined"
-
-
-def joined_layers(depth: int) -> list[int]:
-    """The layers that together are one more candidate. They lie far apart, so that each adds something."""
-    return [0, depth // 2, depth]
-
-
-def join(layers: Sequence[Points]) -> Points:
-    """One layer as it is, or several side by side, each scaled to length 1."""
-    return layers[0] if len(layers) == 1 else np.hstack([directions(layer) for layer in layers])
-
-
-class Choice(NamedTuple):
-    """One way to turn an item into a vector. A reader's own arrays have no pooling."""
-
-    model: str
-    layer: int
-    pooling: str
-
-    def __str__(self) -> str:
-        if self.pooling == JOINED:
-            return "{}, layers {}, {} and {} joined".format(self.model, *joined_layers(self.layer))
-        poolings = {"mean": "mean pooling", "first": "first token", "last": "last token", "output": "its own output"}
-        pooling = poolings.get(self.pooling, self.pooling.replace("_", " "))
-        return ", ".join(filter(None, [self.model, f"layer {self.layer}", pooling]))
-
-    def scaling(self, vectors: Points) -> tuple[np.ndarray, np.ndarray]:
-        """What a probe subtracts from each coordinate and divides it by. Joined layers keep their proportions."""
-        mean, spread = scaling(vectors)
-        if self.pooling == JOINED and (varies := np.isfinite(spread)).any():
-            spread[varies] = np.sqrt(np.square(spread[varies]).mean())
-        return mean, spread
-
-    def scaled(self, vectors: Points) -> Points:
-        """The vectors as a probe gets them."""
-        mean, spread = self.scaling(vectors)
-        centred = vectors - mean
-        return np.divide(centred, spread, out=centred)
-
+_CUT = "{} read only the start of {:,} of the texts, as it takes no more tokens."
 
 Parts = dict[Choice, tuple[str, list[int]]]
 
@@ -75,7 +43,7 @@ class Model:
     """A model that has seen the items. A reader's own array counts as one that was not `found` anywhere.
 
     `arguments` are those of `embed` or `embed_images` that give its vectors, and `parts` has the pooling and the
-    layers that make up each choice.
+    layers that make up each choice. A reader's `layer` and `pooling` leave only the choices that are `fixed`.
     """
 
     given: str
@@ -86,18 +54,24 @@ class Model:
     seconds: float = 0
     arguments: Mapping[str, Any] = field(default_factory=dict)
     parts: Parts = field(default_factory=dict)
+    fixed: list[Choice] = field(default_factory=list)
 
     @property
     def usual(self) -> Choice:
         """What people take when they do not choose: the mean of the last layer."""
         return next(choice for choice in self.choices if choice.layer == self.choices[-1].layer)
 
+    @property
+    def default(self) -> Choice:
+        """The usual one among those that the reader allows."""
+        return max(self.fixed or self.choices, key=lambda choice: choice.layer)
+
     @cached_property
     def varying(self) -> list[Choice]:
         """The candidates. A vector that is the same for every item, such as the first token at layer 0, is none."""
         if self.found:  # A model's coordinates share their rounding, and the columns of a reader's array need not.
-            return [choice for choice in self.choices if not coincide(self.read(choice))]
-        return [choice for choice in self.choices if standardise(self.read(choice)).any()]
+            return [choice for choice in self.fixed or self.choices if not coincide(self.read(choice))]
+        return [choice for choice in self.fixed or self.choices if standardise(self.read(choice)).any()]
 
 
 @dataclass(frozen=True)
@@ -118,7 +92,9 @@ def compute_features(items: Items, settings: Settings) -> Features:
     if items.kind == "array":
         if settings.models:
             raise UserError("The data holds vectors already, so no model is run. Leave models out.")
-        features.models.update({array.name: _given(array, len(items)) for array in items.inputs})
+        layers = [array for array in items.inputs if array.role == "layer"]
+        every = {"network": layers} if layers else {array.name: [array] for array in items.inputs}
+        features.models.update({name: _given(name, arrays) for name, arrays in every.items()})
     elif settings.prefix and items.kind != "text":
         raise UserError("A prefix goes before texts, and the data holds images. Leave prefix out.")
     else:
@@ -126,14 +102,30 @@ def compute_features(items: Items, settings: Settings) -> Features:
             name = found.name.rpartition("/")[2]
             name = f"{name} ({len(features.models) + 1})" if name in features.models else name
             features.models[name] = _run(name, given, found, items, settings, features)
+    if settings.layer or settings.pooling:
+        features.models.update({name: _fixed(model, settings) for name, model in features.models.items()})
     for name in (name for name, model in features.models.items() if not model.varying):
         features.warnings.append(f"{name} cannot tell these items apart: it gives them all the same vector.")
     return features
 
 
-def _given(array: Any, count: int) -> Model:
-    choices = [Choice(array.name, layer, "") for layer in range(array.layers)]
-    return Model(array.name, choices, lambda choice: array.layer(choice.layer), np.zeros(count, bool))
+def _given(name: str, arrays: list[Any]) -> Model:
+    """One array with its layers, or a network's layers with their names."""
+    every = [(array, layer) for array in arrays for layer in range(array.layers)]
+    choices = [Choice(name, n, "", array.name * (array.role == "layer")) for n, (array, _) in enumerate(every)]
+    return Model(name, choices, lambda own: Array.layer(*every[own.layer]), np.zeros(arrays[0].shape[-2], bool))
+
+
+def _fixed(model: Model, settings: Settings) -> Model:
+    pooling, choices = settings.pooling, model.choices
+    names = pooling, {"mean": "mean_pooling", "first": "class_token"}.get(pooling or "")
+    fixed = [own for own in choices if (own.pooling in names if pooling else own.pooling != JOINED)]
+    if not (fixed := [own for own in fixed if settings.layer in (None, own.title)]):
+        layers, poolings = (
+            ", ".join(dict.fromkeys(n)) for n in zip(*((c.title, c.pooling) for c in choices), strict=True)
+        )
+        raise UserError(f"{model.given} lacks that layer or pooling. Layers: {layers}. Poolings: {poolings or 'none'}.")
+    return replace(model, fixed=fixed)
 
 
 def _find(items: Items, settings: Settings, notes: list[str]) -> dict[str, Any]:
@@ -170,8 +162,7 @@ def _run(name: str, given: str, found: Any, items: Items, settings: Settings, fe
         stored = Encoder(found, device=settings.device, **arguments).stored(items.inputs)
         partly_read |= (cut := stored["cut"])
         if cut.any():
-            fault = f"{name} read only the start of {cut.sum():,} of the texts, as it takes no more tokens."
-            features.notes.append(f"{fault} It cannot tell apart texts that differ only after that.")
+            features.notes.append(_CUT.format(name, cut.sum()) + " It cannot tell apart texts that differ after that.")
     else:
         size = settings.image_size or (settings.example_size if settings.data is None and not found.tiny else 0)
         arguments |= {"size": size} if size else {}
@@ -179,6 +170,36 @@ def _run(name: str, given: str, found: Any, items: Items, settings: Settings, fe
     parts = _candidates(name, stored, found)
     read = partial(_read, stored, parts)
     return Model(given, list(parts), read, partly_read, found, float(stored["seconds"].sum()), arguments, parts)
+
+
+def packs_of(items: Items, about: Any, folder: Path | None, device: str, step: int) -> Iterator[dict[str, np.ndarray]]:
+    """New items' vectors from the model that a classifier is `about`, `step` at a time. They are not stored."""
+    kind: Any = LanguageModel if about.kind == "text" else ImageModel
+    if folder and not folder.is_dir():
+        raise UserError(f"The classifier's model is a folder, '{about.model}'. Give its place as model, or --model.")
+    model = tiny(kind, *about.tiny) if about.tiny else find(kind, folder or f"{about.model}@{about.revision}")
+    if not about.tiny and model.source.revision != about.revision:
+        raise UserError(f"The model '{folder or about.model}' is not the one that the classifier was fitted with.")
+    stop, starts, cut = None if about.pooling == "output" else about.layers[-1], range(0, len(items), step), 0
+    if about.kind == "image":
+        reader = ImageEncoder(model, about.size, about.precision, device, stop)
+        images = ImageList(_on_scale(image, about.span) if about.span else image for image in items.inputs)
+        yield from (reader.compute(images, range(len(items))[start : start + step]) for start in starts)
+        return
+    prefix = None if about.prefix == model.prefix else about.prefix
+    encoder = Encoder(model, device=device, precision=about.precision, last_layer=stop, prefix=prefix)
+    for start in starts:
+        yield (pack := encoder.compute(items.inputs[start : start + step]))
+        cut += pack["cut"].sum()
+    if cut:
+        notify(_CUT.format(about.model, cut))
+
+
+def _on_scale(image: Any, span: Span) -> Any:
+    """A new image of more than 8 bits gets the black and the white of those that were trained on."""
+    if isinstance(image, Image.Image):
+        return as_shown(image, span)
+    return replace(image, span=span) if getattr(image, "span", None) else image
 
 
 def _candidates(name: str, stored: Stored, found: Any) -> Parts:

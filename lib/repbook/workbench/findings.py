@@ -13,17 +13,18 @@ from repbook.evidence import Estimate
 from repbook.messages.errors import UserError
 from repbook.messages.markup import Output
 from repbook.messages.progress import notify
-from repbook.workbench import exports, plots, tables
+from repbook.workbench import exports, pages, plots, tables
 from repbook.workbench.answers import answer
+from repbook.workbench.choices import Choice
 from repbook.workbench.classifier import Classifier
-from repbook.workbench.explorer import explorer
-from repbook.workbench.features import Choice, Features, compute_features
+from repbook.workbench.features import Features, compute_features
 from repbook.workbench.fitting import fit_classifier
 from repbook.workbench.folds import make_folds
-from repbook.workbench.items import Items, read_items
+from repbook.workbench.items import Items
 from repbook.workbench.maps import Maps, make_maps
-from repbook.workbench.neighbours import find_duplicates
-from repbook.workbench.selection import Selection, select
+from repbook.workbench.neighbours import Flags, find_duplicates
+from repbook.workbench.reading import read_items
+from repbook.workbench.selection import Selection, planted_found, select
 from repbook.workbench.settings import Settings
 
 
@@ -52,7 +53,7 @@ class Findings:
     @property
     def used(self) -> Choice:
         """The features of the vectors and the map: the leading ones if they beat chance, or else the usual ones."""
-        usual = next(iter(self.features.models.values())).usual
+        usual = next(iter(self.features.models.values())).default
         return self.selection.leader if self.selection and self.selection.beats("chance") else usual
 
     @property
@@ -68,15 +69,20 @@ class Findings:
 
     @cached_property
     def vectors(self) -> Points:
-        """Those `used`, [item, width]."""
-        return self.features[self.used]
+        """Those `used`, [row, width]. A row that was skipped holds NaN."""
+        return self.items.by_row(self.features[self.used])
+
+    @cached_property
+    def planted(self) -> tuple[Flags, float] | None:
+        """The test of the suspects: which planted errors it found, and the share that chance would find."""
+        return planted_found(self.selection, self.features, self.settings.flip_draws) if self.selection else None
 
     @cached_property
     def classifier(self) -> Classifier:
         """The leading features' probe, fitted to all labelled items. Its `predict` takes new ones."""
         if not self.selection:
             raise UserError("There is no classifier, as there were no labels to fit one to.")
-        return fit_classifier(self.items, self.features, self.selection, self.settings.text_column)
+        return fit_classifier(self.items, self.features, self.selection)
 
     @cached_property
     def figures(self) -> dict[str, go.Figure]:
@@ -93,13 +99,11 @@ class Findings:
     @cached_property
     def explorer(self) -> Output:
         """The map, which a notebook shows if it is a cell's last value."""
-        return explorer(self.items, self.maps)
+        return pages.explorer(self.items, self.maps)
 
     def save(self, folder: str | Path) -> list[Path]:
         """Write the files that `repbook run workbench` does, and return their paths."""
-        x, y = self.maps.layers[self.used].points.T
-        table, classifier = self.tables["items"].assign(x=x, y=y), self.classifier if self.selection else None
-        return exports.export(Path(folder), table, self.tables["scores"], self.vectors, classifier)
+        return exports.export(Path(folder), self)
 
 
 def examine(data: Any, labels: Any = None, groups: Any = None, **parameters: Any) -> Findings:

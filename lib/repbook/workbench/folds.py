@@ -83,7 +83,7 @@ def make_folds(items: Items, duplicates: Duplicates, count: int, seed: int, note
     if y is None:
         y, classes = np.where((targets >= 0) & (spread[targets] > 1), targets, np.nan), len(items.classes)
         if lone := [items.classes[target] for target in np.flatnonzero(spread == 1)]:
-            notes.append(f"Classes that are one item or one group cannot be tested, and are left out: {some(lone)}.")
+            notes.append(f"Classes that are one item or one group are learnt, but cannot be tested: {some(lone)}.")
     known = ~np.isnan(y)
     if len(np.unique(y[known])) < 2 or len(np.unique(of[known])) < count:
         raise UserError(

@@ -1,8 +1,9 @@
 """Items that belong together, such as one person's messages or altered copies of one photograph."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import PurePosixPath
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pandas as pd
 from repbook.data.columns import fold
 from repbook.messages.errors import UserError
 from repbook.messages.wording import suggestion
+from repbook.workbench.items import Items
 from repbook.workbench.neighbours import Rows
 
 FEWEST = 5
@@ -18,14 +20,15 @@ GROUP_COLUMN = re.compile(
 )
 _STEMS = (r"(.*?\d)[\W_].*", r"(.+)[\W_].+")
 """A file's name up to the end of its first number, as in scan12_flipped, or else without its last part."""
+_ROBOFLOW = re.compile(r"\.rf\.\w+$")
 
 
-def find_groups(
-    asked: str | None, columns: Mapping[str, list[str]], files: Sequence[str], targets: Rows, notes: list[str]
-) -> Rows | None:
+def find_groups(asked: str | None, items: Items) -> Rows | None:
     """Each item's group, from the column that was asked for, or else from what the columns or the file names show."""
     if asked == "none":
         return None
+    table, targets, notes = items.sheet.table.iloc[items.rows], items.targets, items.notes
+    columns = {str(name): table[name] for name in table if name != items.sheet.label}
     if asked:
         if not (names := [name for name in columns if fold(name) == fold(asked)]):
             raise UserError(f"There is no column '{asked}' for groups. {suggestion(asked, columns, 'others')}")
@@ -36,7 +39,9 @@ def find_groups(
             return _used(groups, title, notes)
         if groups.max() + 1 < len(groups):
             notes.append(f"Did not group by {title}, as it has too few values in each class. Its items may be related.")
-    stems = [PurePosixPath(file).stem for file in files]
+    stems = [PurePosixPath(file).stem for file in items.names if items.kind == "image"]
+    if any(map(_ROBOFLOW.search, stems)):
+        return _used(_numbered([_ROBOFLOW.sub("", stem) for stem in stems]), "their names before '.rf.'", notes)
     # Where each class numbers its own files, equal names mean nothing.
     scopes = targets if len(set(stems)) < len(stems) else np.zeros(len(stems))
     for pattern in _STEMS if stems else ():
@@ -49,9 +54,11 @@ def find_groups(
     return None
 
 
-def _numbered(values: Sequence[str]) -> Rows:
+def _numbered(values: Iterable[Any]) -> Rows:
     """An item without a value is a group of its own."""
-    return pd.factorize(pd.Series([value or row for row, value in enumerate(values)]))[0]
+    return pd.factorize(pd.Series([row if pd.isna(own) or own == "" else str(own) for row, own in enumerate(values)]))[
+        0
+    ]
 
 
 def _can_be_dealt(groups: Rows, targets: Rows, most: float) -> bool:

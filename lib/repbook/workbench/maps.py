@@ -7,7 +7,8 @@ from jaxtyping import Float, Int
 from sklearn.neighbors import NearestNeighbors
 
 from repbook.analysis.projection import follow, point_trustworthiness
-from repbook.workbench.features import Choice, Features
+from repbook.workbench.choices import Choice
+from repbook.workbench.features import Features
 from repbook.workbench.items import Items
 from repbook.workbench.neighbours import Rows, nearest, on_sphere, sample_rows
 from repbook.workbench.settings import Settings
@@ -53,8 +54,8 @@ def make_maps(items: Items, features: Features, chosen: Choice, settings: Settin
     depth = (model := features.models[chosen.model]).usual.layer
     spread = np.unique(np.linspace(min(1, depth), depth, settings.map_layers).round()).astype(int).tolist()
     spread.remove(min(spread, key=lambda layer: abs(layer - chosen.layer)))
-    pooling = chosen.pooling if chosen._replace(layer=0) in model.choices else model.usual.pooling
-    choices = sorted([chosen, *(Choice(chosen.model, layer, pooling) for layer in spread)])
+    pooling = chosen.pooling if Choice(chosen.model, 0, chosen.pooling) in model.choices else model.usual.pooling
+    choices = [own for own in model.choices if own == chosen or (own.layer in spread and own.pooling == pooling)]
     fitted, shown = (sample_rows(len(items), n, settings.seed) for n in (settings.map_points, MOST_SHOWN[items.kind]))
     others = np.setdiff1d(np.arange(len(items)), fitted)
     layouts = follow([on_sphere(features[choice])[fitted] for choice in choices], settings.seed)

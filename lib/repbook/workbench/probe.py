@@ -40,12 +40,12 @@ def probe(x: Points, folds: Folds, held: Flags, penalty: float | None) -> Output
     return outputs
 
 
-def fitted(x: Points, folds: Folds, penalty: float | None) -> LogisticRegression | Ridge:
-    """The probe of all these items."""
+def fitted(x: Points, folds: Folds, penalty: float | None, heaviest: float = 1) -> LogisticRegression | Ridge:
+    """The probe of all these items, of which none has more than the `heaviest` share of the weight."""
     y, alpha = folds.y, (penalty or 1) * x.shape[1]
     if not folds.classes:
         return Ridge(alpha).fit(x.astype(np.float64), y)
-    weights = len(y) * folds.weights()
+    weights = len(y) * folds.weights().clip(max=heaviest)
     if penalty:
         return LogisticRegression(C=1 / alpha, tol=1e-3).fit(x, y, weights)
     return Ridge(alpha).fit(x, (y[:, None] == np.unique(y)).astype(x.dtype), weights)

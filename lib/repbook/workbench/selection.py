@@ -16,7 +16,8 @@ from sklearn.svm import LinearSVC
 from repbook.analysis.points import Points
 from repbook.evidence import Estimate
 from repbook.messages.progress import counted
-from repbook.workbench.features import JOINED, Choice, Features
+from repbook.workbench.choices import JOINED, Choice
+from repbook.workbench.features import Features
 from repbook.workbench.folds import Folds, Values
 from repbook.workbench.items import Items
 from repbook.workbench.neighbours import Flags, Rows, sample_rows
@@ -27,6 +28,9 @@ LEADERS, MARGIN = 3, 0.03
 
 PENALTIES, USUAL = (1e-4, 1e-3, 0.01, 0.1, 1, 10, 100), 3
 """The search starts at the usual one, and moves to a neighbour while that does better."""
+
+FAR = 0.95
+"""A quantity is suspect above this suspicion, which is about twice the usual error from its prediction."""
 
 Read = Callable[[Choice], Points]
 
@@ -52,17 +56,18 @@ def choose(screened: Mapping[Choice, Trial], read: Read, folds: Folds) -> list[l
     def attempt(choice: Choice, step: int) -> Pick:
         return Pick(choice, PENALTIES[step], try_out(read(choice), folds, PENALTIES[step]))
 
-    def tuned(choice: Choice, fold: int, step: int = USUAL) -> Pick:
+    def tuned(choice: Choice, fold: int, step: int = USUAL) -> int:
         steps = [near for near in (step, step + 1, step - 1) if 0 <= near < len(PENALTIES)]
         best = max(steps, key=lambda near: attempt(choice, near).trial.scores[fold])
-        return attempt(choice, step) if best == step else tuned(choice, fold, best)
+        return step if best == step else tuned(choice, fold, best)
 
     def leaders(fold: int) -> list[Pick]:
         # The screening probe gains from mere width, so joined layers do not set the bar for single ones.
         scores = Counter({choice: trial.scores[fold] for choice, trial in screened.items()})
-        bar = max(score for choice, score in scores.items() if choice.pooling != JOINED) - MARGIN
-        passed = [choice for choice, score in scores.most_common(LEADERS) if score >= bar]
-        return _ranked((tuned(choice, fold) for choice in passed), fold)
+        first = max(scores, key=lambda choice: (choice.pooling != JOINED, scores[choice]))
+        passed = [choice for choice, score in scores.most_common(LEADERS) if score >= scores[first] - MARGIN]
+        step = tuned(first, fold)  # A penalty is scaled by the width, so one search serves all of a model's leaders.
+        return _ranked((attempt(choice, step) for choice in passed), fold)
 
     return [leaders(fold) for fold in counted(range(folds.count + 1), "Tuning probes")]
 
@@ -126,6 +131,11 @@ class Selection:
     def beats(self, *baselines: str) -> bool:
         return all((self.gain(name).low or 0) > 0 for name in baselines)
 
+    @property
+    def suspect(self) -> Flags:
+        """The items that the probe would label otherwise, if it beats chance."""
+        return (self.overall.merit == 0 if self.folds.classes else self.overall.suspicion > FAR) & self.beats("chance")
+
     def score(self, trial: Trial) -> Estimate:
         """A cross-validated score. The highest of many such scores is a little too high."""
         return self.folds[self.rows].score(trial.merit)
@@ -138,7 +148,7 @@ class Selection:
         if choice in self.tuned:
             trial, best = self.tuned[choice].trial, self.tuned[self.leader].trial
         else:
-            trial, best = self.screened[choice], self.screened[next(c for c in self.tuned if c.pooling != JOINED)]
+            trial, best = self.screened[choice], self.screened[min(self.tuned, key=lambda c: c.pooling == JOINED)]
         return self.folds[self.rows].score(trial.merit, less=best.merit)
 
     def ties(self) -> list[Choice]:
@@ -190,18 +200,20 @@ def _from_word_counts(texts: Sequence[str], folds: Folds) -> Values:
     return predicted
 
 
-def planted_found(selection: Selection, features: Features, draws: int, share: float = 0.05) -> Flags:
-    """In each draw, shuffle the labels of a share of the items, and say which of as many top suspects are those.
+def planted_found(selection: Selection, features: Features, draws: int, share: float = 0.05) -> tuple[Flags, float]:
+    """In each draw, shuffle the labels of a share of the items, and say which of those reach the top of the list.
 
-    Shuffling keeps each class's size, so no class is more often wrong than that share, and its name betrays nothing.
+    The top has room for them and for the suspects that there were before, which may be real errors. The second value
+    is its share of the items, which is what chance would find. Shuffling keeps each class's size.
     """
-    folds, found = selection.folds[selection.rows], []
+    folds, before, found = selection.folds[selection.rows], selection.suspect[selection.rows], []
     read = cache(lambda choice: choice.scaled(features[choice][selection.rows]))
     for draw in counted(range(draws), "Planting wrong labels"):
-        random, y = np.random.RandomState(draw), folds.y.copy()
+        random, y = np.random.default_rng(draw), folds.y.copy()
         while not (changed := y != folds.y).any():
             drawn = random.choice(len(y), max(2, round(share * len(y))), replace=False)
             y[drawn] = random.permutation(y[drawn])
         suspicion = predict(selection.picks, read, replace(folds, y=y)).suspicion
-        found.append(changed[np.argsort(-suspicion, kind="stable")[: changed.sum()]])
-    return np.concatenate(found)
+        top = np.argsort(-suspicion, kind="stable")[: (changed | before).sum()]
+        found.append((np.isin(np.flatnonzero(changed), top), len(top) / len(y)))
+    return np.concatenate([flags for flags, _ in found]), float(np.mean([chance for _, chance in found]))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _EXAMPLE = {"example_texts": 10_003, "example_images": 1000, "example_size": 0, "flip_draws": 10}
 _SMALL = {"example_texts": 200, "example_images": 200, "flip_draws": 3}
-_FILES = ("items.csv", "scores.csv", "vectors.npy", "atlas.parquet", "classifier.safetensors")
+_FILES = ("items.csv", "scores.csv", "vectors.npy", "atlas.parquet", "classifier.safetensors", "report.html")
 _PROJECTOR = ("projector_config.pbtxt", "vectors.tsv", "metadata.tsv")
 
 
@@ -30,16 +30,20 @@ class Settings(ChapterSettings):
         "original": {**_EXAMPLE, "example_images": 10_000},
     }
 
-    data: str | None = Field(None, description="A file of texts, a folder of images, or arrays. By default, BANKING77.")
+    data: str | None = Field(None, description="A table, a folder of images, or arrays. By default, BANKING77.")
     labels: str | None = Field(None, description="A file with a label for each item, if the data holds none.")
     text_column: str | None = Field(None, description="The column that holds the texts.")
     label_column: str | None = Field(None, description="The column that holds the labels, or none to read no labels.")
-    label_kind: Literal["classes", "quantities"] | None = Field(None, description="By default the labels show it.")
+    label_kind: Literal["classes", "exact", "quantities"] | None = Field(
+        None, description="exact gives each spelling a class. By default the labels show their kind."
+    )
     groups: str | None = Field(
         None, description="The column that marks related items, or none. By default it is found."
     )
     encoding: str | None = Field(None, description="The files' encoding, such as cp1251. By default it is detected.")
     models: tuple[str, ...] = Field((), description="Hub ids or folders. By default, MiniLM or DINOv2-small.")
+    layer: str | None = Field(None, description="The only layer to try, by its number or its name.")
+    pooling: str | None = Field(None, description="The only pooling to try: mean, first, last, output or joined.")
     prefix: str = Field("", description="Words before every text, in place of the model's own, or none.")
     prefix_models: tuple[str, ...] = Field((), description="The models that get the prefix. By default all do.")
     image_size: int = Field(0, ge=0, description="Pixels a side for your images. 0 is each model's own.")
@@ -64,7 +68,7 @@ class Settings(ChapterSettings):
 
     def read(self) -> "Items":
         """The reader's data, or else the example's."""
-        from repbook.workbench.items import example_texts, read_items
+        from repbook.workbench.reading import example_texts, read_items
 
         if self.data is None:
             return example_texts(self.profile, self.example_texts)
@@ -79,7 +83,7 @@ class Settings(ChapterSettings):
         self.left_out()
 
     def left_out(self) -> set[str]:
-        from repbook.workbench.items import read_items
+        from repbook.workbench.reading import read_items
 
         if self.data is None:
             return set()

@@ -1,4 +1,4 @@
-"""The workbench's findings as data frames. A column named `row` or `other row` points at an item."""
+"""The workbench's findings as data frames. A column named `row` or `other row` counts the reader's rows, from 0."""
 
 from collections import Counter
 
@@ -6,30 +6,27 @@ import numpy as np
 import pandas as pd
 
 from repbook.evidence import Estimate
-from repbook.workbench.features import Choice
 from repbook.workbench.items import Items
 from repbook.workbench.neighbours import Duplicates
 from repbook.workbench.selection import Selection
 
-FAR = 0.95
-"""A quantity is suspect above this suspicion, which is about twice the usual error from its prediction."""
-
 
 def every_table(items: Items, duplicates: Duplicates, selection: Selection | None) -> dict[str, pd.DataFrame]:
     """By name, those that these items allow."""
-    table = per_item(items, duplicates, selection)
-    found = {"items": table, "duplicates": duplicate_pairs(items, duplicates), "scores": scores(selection)}
+    found = {"duplicates": duplicate_pairs(items, duplicates), "scores": scores(selection)}
     if selection:
         tied = found["scores"].query("ties").sort_values("difference", ascending=False, kind="stable").index
         choices = [list(selection.screened)[row] for row in tied]
         gaps = [Estimate(0.0) if choice == selection.leader else selection.behind(choice) for choice in choices]
         found["ties"] = pd.DataFrame({"features": map(str, choices), "less the best": gaps})
-        found |= {"models": models(selection), "suspects": suspects(table, selection)}
+        found |= {"models": models(selection), "suspects": suspects(items, selection)}
         if selection.folds.classes:
             found |= {"classes": recalls(items, selection), "confusions": confusions(items, selection)}
             if len(selection.by_model) > 1:
                 found["disagreements"] = disagreements(items, selection)
-    return found
+    for table, name in ((table, name) for table in found.values() for name in ("row", "other row") if name in table):
+        table[name] = items.rows[table[name].to_numpy(int)]
+    return {"items": per_row(items, duplicates, selection), **found}
 
 
 def ranked_models(selection: Selection | None) -> list[str]:
@@ -46,9 +43,12 @@ def scores(selection: Selection | None) -> pd.DataFrame:
         tuned = (pick.trial.scores[-1], pick.penalty) if pick else (np.nan, np.nan)
         rows.append((*choice, score.value, score.low, score.high, gap.value, gap.low, gap.high, *tuned))
     gaps = ["difference", "difference_low", "difference_high"]
-    table = pd.DataFrame(rows, columns=[*Choice._fields, "accuracy", "low", "high", *gaps, "tuned", "penalty"])
+    table = pd.DataFrame(
+        rows, columns=["model", "layer", "pooling", "accuracy", "low", "high", *gaps, "tuned", "penalty"]
+    )
     table.insert(9, "ties", table["difference_high"] >= 0)
-    return table
+    names = [choice.name for choice in selection.screened] if selection else []
+    return table.assign(name=names) if any(names) else table
 
 
 def models(selection: Selection) -> pd.DataFrame:
@@ -87,26 +87,35 @@ def confusions(items: Items, selection: Selection) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns).sort_values("errors", ascending=False, kind="stable", ignore_index=True)
 
 
-def per_item(items: Items, duplicates: Duplicates, selection: Selection | None) -> pd.DataFrame:
-    """A row for each item, in the order read, with the other columns of the reader's table."""
-    names = np.array([*items.classes, ""], dtype=object)
-    table = pd.DataFrame({"row": range(len(items)), "item": items.names})
+def per_row(items: Items, duplicates: Duplicates, selection: Selection | None) -> pd.DataFrame:
+    """A row for each of the reader's, with its index and its columns."""
+    table = _judged(items, selection).assign(duplicate_group=duplicates.groups, fold=np.nan)
+    table = table.assign(fold=selection.folds.of) if selection else table
+    table = items.beside_the_table(table, ["x", "y", "vector"])
+    table = table.drop(columns="your label") if items.labels and items.sheet.label == "label" else table
+    return table.assign(row=range(len(table)), place=items.sheet.places)
+
+
+def _judged(items: Items, selection: Selection | None) -> pd.DataFrame:
+    names, places = np.array([*items.classes, ""], dtype=object), [items.sheet.places[row] for row in items.rows]
+    table = pd.DataFrame({"row": range(len(items)), "place": places, "item": items.names})
     table["label"] = names[items.targets] if items.quantities is None else items.quantities
-    table = table.assign(predicted="", suspicion=np.nan, duplicate_group=duplicates.groups, fold=np.nan)
-    if selection:
-        predicted, suspicion, _ = selection.overall
-        predicted = names[predicted.astype(int)] if selection.folds.classes else predicted
-        table = table.assign(predicted=predicted, suspicion=suspicion, fold=selection.folds.of)
-    taken = {*table, "x", "y", "vector"}
-    return table.join(pd.DataFrame({f"your {n}" if n in taken else n: own for n, own in items.columns.items()}))
+    if not selection:
+        return table.assign(predicted="", suspicion=np.nan)
+    guesses, suspicion, _ = selection.overall
+    return table.assign(
+        predicted=names[guesses.astype(int)] if selection.folds.classes else guesses, suspicion=suspicion
+    )
 
 
-def suspects(table: pd.DataFrame, selection: Selection) -> pd.DataFrame:
-    """The items of `per_item` that the probe would label otherwise, the most suspicious first, if it beats chance."""
-    wrong = selection.overall.merit == 0 if selection.folds.classes else selection.overall.suspicion > FAR
-    ranked = table[wrong & selection.beats("chance")].sort_values("suspicion", ascending=False, kind="stable")
-    ranked = ranked[["row", "label", "predicted", "suspicion"]].reset_index(drop=True)
-    return ranked.rename(columns={"predicted": "suggested"})
+def suspects(items: Items, selection: Selection) -> pd.DataFrame:
+    """The most suspicious first, each with its place and the reader's columns that identify it."""
+    table = _judged(items, selection)[["row", "label", "predicted", "suspicion", "place", "item"]]
+    own = items.sheet.table.drop(columns=[items.sheet.label, *items.sheet.reads], errors="ignore").iloc[items.rows]
+    ids = [name for name in own if own[name].dtype.kind != "f" and own[name].astype(str).nunique() > 0.9 * len(own)]
+    table = table.rename(columns={"predicted": "suggested"})
+    table = table.join(own[ids[:3]].reset_index(drop=True).rename(columns=lambda n: "your " * (n in table) + str(n)))
+    return table[selection.suspect].sort_values("suspicion", ascending=False, kind="stable", ignore_index=True)
 
 
 def duplicate_pairs(items: Items, duplicates: Duplicates) -> pd.DataFrame:
