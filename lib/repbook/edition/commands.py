@@ -36,7 +36,12 @@ def run(
     everything: list[Request | OwnNotebook] = [*requests, *own]
     finished = {request.name: not failure for request, failure in zip(everything, failures, strict=True)}
     pages = [mine.page for mine in own if finished[mine.name]]
+    own_data = [request for request in requests if finished[request.name] and getattr(request.settings, "data", None)]
+    reports = {request.page: out.owned(f"results/{request.name}-report.html") for request in own_data}
+    pages += reports
     rendered = render(out, own_runs=True, announce=pages) if site and any(finished.values()) else True
+    for report in filter(None, reports.values()):
+        print(f"Open the report, which can be sent on its own: {report.as_uri()}")
     if any(failures) and len(finished) > 1:
         failed = ", ".join(name for name, whole in finished.items() if not whole)
         print(f"repbook: did not finish: {failed}.", file=sys.stderr)

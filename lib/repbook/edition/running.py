@@ -10,7 +10,7 @@ from typing import TextIO
 
 from tqdm import tqdm
 
-from repbook.edition import notebooks
+from repbook.edition import notebooks, paths
 from repbook.edition.execution import Failure, Interrupts, Outcome, execute
 from repbook.edition.folder import OutFolder
 from repbook.edition.own_notebooks import OwnNotebook
@@ -62,16 +62,21 @@ def _conclude(request: Request | OwnNotebook, outcome: Outcome, out: OutFolder, 
     """Let a whole run replace the one before it, keep the notebook of any other, and say which it was."""
     name, results = request.name, notebooks.displayed(outcome.notebook, RESULTS_MIME)
     notebook_name, results_name, partial_name = file_names(request)
+    if f"results/{name}-report.html" in staged(stage):  # What is made to be sent names no folder of the reader's.
+        paths.for_the_site(outcome.notebook)
     with out.locked():
         try:
             out.refuse_foreign(staged(stage))
         except UserError as error:
             outcome = replace(outcome, failure=outcome.failure or Failure(str(error), mistake=True))
         if outcome.failure is None:
+            # One export replaces all of the last, so that no classifier of other data stays among the new files.
+            exports = [f"results/{name}" for name in request.settings.exports] if isinstance(request, Request) else []
+            earlier_exports = exports if set(exports) & set(staged(stage)) else []
             write_atomically(stage / notebook_name, notebooks.serialise(outcome.notebook))
             if results:
                 write_atomically(stage / results_name, notebooks.results_file(results[-1]))
-            out.take(stage, obsolete=[results_name, partial_name])
+            out.take(stage, obsolete=[results_name, partial_name, *earlier_exports])
         else:
             earlier = out.owned(notebook_name)
             if out.owned(results_name) or (earlier and not notebooks.stopped_early(notebooks.read(earlier))):
