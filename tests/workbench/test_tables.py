@@ -52,6 +52,17 @@ def test_a_column_is_a_feature_whatever_its_name_unless_it_repeats_the_labels():
     assert read_items(table, table["y"].tolist()).sheet.reads == ["x", "body mass index"]
 
 
+def test_a_column_of_names_does_not_make_numbers_a_table_of_texts():
+    items = read_items(gauges().assign(sample=[f"s{row}" for row in range(120)]))
+    assert items.sheet.reads == ["x", "y", "body mass index"] and "sample" in items.notes[-1]
+
+
+def test_a_reader_s_column_never_takes_the_place_of_one_of_ours():
+    table = gauges().assign(**{"item": "mine", "your item": "mine too"})
+    found = examine(gauges(), folds=3).classifier.predict(table).iloc[0]
+    assert found[["item", "your item", "your your item"]].tolist() == ["row 0", "mine", "mine too"]
+
+
 def test_a_word_among_numbers_is_refused_by_its_place(tmp_path):
     table = gauges().astype(str)
     table.iloc[3, 0] = "broken"

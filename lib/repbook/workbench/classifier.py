@@ -112,7 +112,7 @@ class Classifier:
             items = readable_images(items) if all(isinstance(own, Path) for own in images) else items
         else:
             text = about.kind == "text" and isinstance(data, str) and not re.fullmatch(_FILE_NAME, data)
-            data = [data] if text and not os.path.isfile(data) else data  # noqa: PTH113 (Path raises on a long text)
+            data = [data] if text and not os.path.exists(data) else data  # noqa: PTH110 (Path raises on a long text)
             items = open_items(data, Columns(text_column, "none"), encoding, like=about)
             items = readable_images(items) if items.kind == "image" else items
         for note in items.notes:

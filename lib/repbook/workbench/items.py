@@ -89,8 +89,15 @@ class Items:
 
     def beside_the_table(self, found: pd.DataFrame, taken: Sequence[str] = ()) -> pd.DataFrame:
         """What was `found` for each item, with the reader's rows, index and columns. A skipped row keeps its place."""
-        own = self.sheet.table.rename(columns=lambda name: f"your {name}" if name in (*found, *taken) else name)
+        own = apart_from(self.sheet.table, [*found, *taken])
         return pd.concat([found.set_axis(self.rows).reindex(range(len(own))).set_axis(own.index), own], axis=1)
+
+
+def apart_from(table: pd.DataFrame, ours: Sequence[str]) -> pd.DataFrame:
+    """A reader's table, in which a column that has one of our names gets "your" in front, until its name is free."""
+    for name in (name for name in ours if name in table):
+        table = apart_from(table, [f"your {name}"]).rename(columns={name: f"your {name}"})
+    return table
 
 
 def opened(image: Any) -> Image.Image:

@@ -29,7 +29,7 @@ def read_grid(path: Path, asked: Columns, encoding: str | None) -> Table:
 
 def of_grid(grid: Table) -> Sheet:
     """A text with line breaks makes a line's number differ from that of its row in a spreadsheet."""
-    unit, rows = "sheet row" if grid.unit == "row" and grid.width else grid.unit, grid.sheet_rows
+    unit, rows = grid.unit.replace("row", "sheet row" if grid.width else "record"), grid.sheet_rows
     places = [f"{unit} {n}" + f", sheet row {rows.get(n)}" * (rows.get(n, n) != n) for n, _ in grid.rows]
     return Sheet(pd.DataFrame(named_columns(grid)), places, grid.notes)
 
@@ -59,13 +59,17 @@ def features_of(sheet: Sheet, asked: str | None, labels: Sequence[str]) -> list[
     prose = [name for name in words if words[name].mean() > 0.1 and names[name] not in _NEVER_FEATURES]
     if "text" in names.values() or any(names[name] in TEXT_NAMES for name in prose):
         return []
-    if (label := label_of(sheet, asked, LABEL_NAMES)) is None and not asked:
-        classes = [name for name in prose if not names[name].isdigit() and columns.holds_classes([*table[name]])]
-        label = classes[0] if classes else label_of(sheet, None, ["y"])
     leaks = [n for n in words if labels and all(clean(a) == b for a, b in zip(table[n], labels, strict=False))]
-    rest = [name for name in words if name not in (label, *leaks) and names[name] not in _NEVER_FEATURES]
-    rest = [name for name in rest if len(words[name]) and not names[name].startswith("unnamed: ")]
-    if set(rest) & set(prose) or not (rest := [name for name in rest if not _counts_rows(table[name])]):
+    rest = [name for name in words if name not in (*prose, *leaks) and names[name] not in _NEVER_FEATURES]
+    rest = [n for n in rest if len(words[n]) and not names[n].startswith("unnamed: ") and not _counts_rows(table[n])]
+    if not rest:
+        return []
+    if (label := label_of(sheet, asked, LABEL_NAMES)) is None and not asked:
+        classes = [n for n in prose if columns.holds_classes([*table[n]]) and (rest[1:] or not names[n].isdigit())]
+        label = classes[0] if len(classes) == 1 else label_of(sheet, None, ["y"])
+    rest, prose = ([name for name in own if name != label] for own in (rest, prose))
+    # Beside several numbers, a column of single words is a name or a code, and not what the table is about.
+    if not rest or any(not rest[1:] or table[name].astype(str).str.contains("[^!-~]").mean() > 0.1 for name in prose):
         return []
     if label is not None and not asked and fold(label) != "label":
         sheet.notes.append(f"Took the labels from '{label}'. To change that, set label_column.")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from repbook.evidence import Estimate
-from repbook.workbench.items import Items
+from repbook.workbench.items import Items, apart_from
 from repbook.workbench.neighbours import Duplicates
 from repbook.workbench.selection import Selection
 
@@ -114,7 +114,7 @@ def suspects(items: Items, selection: Selection) -> pd.DataFrame:
     own = items.sheet.table.drop(columns=[items.sheet.label, *items.sheet.reads], errors="ignore").iloc[items.rows]
     ids = [name for name in own if own[name].dtype.kind != "f" and own[name].astype(str).nunique() > 0.9 * len(own)]
     table = table.rename(columns={"predicted": "suggested"})
-    table = table.join(own[ids[:3]].reset_index(drop=True).rename(columns=lambda n: "your " * (n in table) + str(n)))
+    table = table.join(own[ids[:3]].reset_index(drop=True).rename(columns=str).pipe(apart_from, list(table)))
     return table[selection.suspect].sort_values("suspicion", ascending=False, kind="stable", ignore_index=True)
 
 
