@@ -8,7 +8,8 @@ from repbook.data.text_files import MISSING
 from repbook.messages.errors import UserError
 
 _NUMBER = r"[-+]?(([1-9]\d{0,2}(,\d{3})+|\d+)(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
-_DRESS = {r"[ '’ ](\d{3})": r"\1", "^[$€£] ?| ?[$€£%]$": "", "−": "-", "(?i)^true$": "1", "(?i)^false$": "0"}
+_DRESS = {r"[ '’](\d{3})": r"\1", "^[$€£] ?| ?[$€£%]$": "", "−": "-", "(?i)^true$": "1", "(?i)^false$": "0"}
+_DRESS |= {r"^\((.+)\)$": r"-\1", r"^(.+)-$": r"-\1"}  # Accountants' negative numbers.
 
 
 def not_numbers(column: pd.Series) -> pd.Series:
@@ -36,7 +37,7 @@ def _readings(column: pd.Series) -> Float[np.ndarray, "2 row"]:
     """The cells with a point as the decimal mark, and with a comma."""
     if column.dtype.kind in "biuf":
         return np.stack([column.to_numpy(float, na_value=np.nan)] * 2)
-    text = column.astype("string").fillna("")
+    text = column.astype("string").fillna("").str.normalize("NFKC")
     for pattern, plain in _DRESS.items():
         text = text.str.replace(pattern, plain, regex=True)
     both = text, text.str.replace(".", "\0").str.replace(",", ".").str.replace("\0", ",")
