@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from repbook.analysis.points import Points, coincide, standardise
 from repbook.data.entries import DINOV2, MINILM, MULTILINGUAL, RESNET
-from repbook.data.image_files import Span, as_shown
 from repbook.messages.errors import UserError
 from repbook.messages.progress import notify
 from repbook.pretrained import LanguageModel, default_image_models, default_models, find_image_model, find_model
@@ -183,7 +181,8 @@ def packs_of(items: Items, about: Any, folder: Path | None, device: str, step: i
     stop, starts, cut = None if about.pooling == "output" else about.layers[-1], range(0, len(items), step), 0
     if about.kind == "image":
         reader = ImageEncoder(model, about.size, about.precision, device, stop)
-        images = ImageList(_on_scale(image, about.span) if about.span else image for image in items.inputs)
+        # A new image of more than 8 bits gets the black and the white of those that were trained on.
+        images = ImageList(replace(i, span=about.span or i.span) if getattr(i, "span", 0) else i for i in items.inputs)
         yield from (reader.compute(images, range(len(items))[start : start + step]) for start in starts)
         return
     prefix = None if about.prefix == model.prefix else about.prefix
@@ -193,13 +192,6 @@ def packs_of(items: Items, about: Any, folder: Path | None, device: str, step: i
         cut += pack["cut"].sum()
     if cut:
         notify(_CUT.format(about.model, cut))
-
-
-def _on_scale(image: Any, span: Span) -> Any:
-    """A new image of more than 8 bits gets the black and the white of those that were trained on."""
-    if isinstance(image, Image.Image):
-        return as_shown(image, span)
-    return replace(image, span=span) if getattr(image, "span", None) else image
 
 
 def _candidates(name: str, stored: Stored, found: Any) -> Parts:

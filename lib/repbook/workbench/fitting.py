@@ -79,9 +79,8 @@ def _blend(distance: np.ndarray, lead: np.ndarray) -> np.ndarray:
     The lead is capped, as an item far beyond its class has a large one, which must not make up for its distance.
     """
     per_distance, per_lead = (1 / sign.std() if sign.std() > 1e-6 else 0 for sign in (distance, lead))
-    scores = (per_distance := per_distance or 1) * distance - per_lead * lead.clip(
-        max=(most := np.quantile(lead, 0.75))
-    )
+    per_distance, most = per_distance or 1, np.quantile(lead, 0.75)
+    scores = per_distance * distance - per_lead * lead.clip(max=most)
     usual, limit = np.quantile(scores, [0.5, 1 - FLAGGED], method="weibull")
     return np.insert(np.array([per_distance, per_lead, -usual]) / max(limit - usual, 1e-3), 2, most)
 

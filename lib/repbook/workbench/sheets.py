@@ -7,8 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repbook.data import columns
-from repbook.data.columns import LABEL_NAMES, TEXT_NAMES, Columns, FileError, Table, fold
+from repbook.data.columns import (
+    LABEL_NAMES,
+    TEXT_NAMES,
+    Columns,
+    FileError,
+    Table,
+    fold,
+    holds_classes,
+    named_column,
+    usual_column,
+)
 from repbook.data.tables import read_table
 from repbook.data.text_files import clean, named_columns
 from repbook.messages.wording import counted, some
@@ -46,9 +55,7 @@ def label_of(sheet: Sheet, asked: str | None, usual: Sequence[str]) -> Any:
     if asked == "none":
         return None
     head = Table(list(map(str, sheet.table)), [], "row")
-    at = (
-        columns.named_column(head, asked, "label_column") if asked else columns.usual_column(head, usual, None, "label")
-    )
+    at = named_column(head, asked, "label_column") if asked else usual_column(head, usual, None, "label")
     return None if at is None else sheet.table.columns[at]
 
 
@@ -65,7 +72,7 @@ def features_of(sheet: Sheet, asked: str | None, labels: Sequence[str]) -> list[
     if not rest:
         return []
     if (label := label_of(sheet, asked, LABEL_NAMES)) is None and not asked:
-        classes = [n for n in prose if columns.holds_classes([*table[n]]) and (rest[1:] or not names[n].isdigit())]
+        classes = [n for n in prose if holds_classes([*table[n]]) and (rest[1:] or not names[n].isdigit())]
         label = classes[0] if len(classes) == 1 else label_of(sheet, None, ["y"])
     rest, prose = ([name for name in own if name != label] for own in (rest, prose))
     # Beside several numbers, a column of single words is a name or a code, and not what the table is about.

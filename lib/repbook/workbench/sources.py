@@ -116,12 +116,12 @@ def of_images(images: list[Any], source: Source) -> Items:
     """Images from Python: paths, Pillow images or arrays."""
     names = [str(own) if isinstance(own, Path) else f"image {row}" for row, own in enumerate(images)]
     sheet = Sheet(pd.DataFrame(index=range(len(names))), names)
-    return Items("image", images, names, sheet, np.arange(len(names)), source)
+    return Items("image", shown_alike(images), names, sheet, np.arange(len(names)), source)
 
 
 def readable_images(items: Items) -> Items:
     """Those that can be opened, each with its key and a small copy."""
-    inputs = shown_alike(items.inputs) if all(isinstance(own, Path) for own in items.inputs) else items.inputs
+    inputs = shown_alike(items.inputs)
     small, keys, faults = {}, [], []
     for row in in_turn(range(len(items)), "Reading images"):
         try:
