@@ -9,15 +9,17 @@ from contextlib import redirect_stdout
 import numpy as np
 import pandas as pd
 import pytest
+import timm
 import torch
 from PIL import Image
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
+from timm.models._hub import save_for_hf
 
 from repbook import cli
 from repbook.analysis import layers_of
 from repbook.messages.errors import UserError
-from repbook.pretrained import encoder, extraction, tiny_model
+from repbook.pretrained import encoder, extraction, find_image_model, tiny_model
 from repbook.settings import environment
 from repbook.workbench import Classifier, examine
 from repbook.workbench.choices import JOINED, Choice
@@ -203,3 +205,21 @@ def test_predict_works_in_pieces(monkeypatch):
     monkeypatch.setattr(Classifier, "_judge", lambda own, piece: sizes.append(len(piece)) or judge(own, piece))
     pd.testing.assert_frame_equal(classifier.predict(np.stack([0 * x, x])), whole, atol=1e-5)
     assert sizes == [40, 40, 20] and len(classifier.predict(np.stack([x, x])[:, :1])) == 1
+
+
+def test_a_timm_classifier_of_format_1_still_reads_the_block_that_it_was_fitted_to(tmp_path):
+    """That release took its layers from transformers' `hidden_states`, which lack the embedding layer."""
+    sizes = {"embed_dim": 8, "depth": 3, "num_heads": 2}
+    save_for_hf(timm.create_model("test_vit", **sizes), str(tmp_path / "m"), model_args=sizes, safe_serialization=True)
+    model, picture = find_image_model(tmp_path / "m"), Image.effect_noise((32, 32), 50).convert("RGB")
+    processor, network = model.load()
+    expected = network(processor(picture)["pixel_values"], output_hidden_states=True).hidden_states[1].mean((2, 3))
+    about = {"format": 1, "kind": "image", "model": str(tmp_path / "m"), "revision": model.source.revision}
+    about |= {"layers": [1], "pooling": "mean_pooling", "classes": []}
+    arrays = {"mean": np.zeros(8), "spread": np.ones(8), "weights": np.eye(1, 8), "bias": np.zeros(1)}
+    arrays |= {"known": np.eye(8), "threshold": np.ones(1)}
+    save_file(arrays, tmp_path / FILE, {name: json.dumps(value) for name, value in about.items()})
+    for _ in ("as it was stored", "saved again"):
+        classifier = Classifier.load(tmp_path / FILE)
+        assert classifier.predict([picture])["predicted"][0] == pytest.approx(expected[0, 0].item(), abs=1e-4)
+        classifier.save(tmp_path / FILE)

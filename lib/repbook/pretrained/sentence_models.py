@@ -40,7 +40,8 @@ def read_recipe(found: FoundModel) -> SentenceRecipe | None:
 class SentenceModel:
     """Called like a tokenizer, it gives the ids of texts that start with `prompt`, through its template if it has one.
 
-    `max_length` is its own limit, and `skipped` the number of the prompt's tokens that its pooling leaves out.
+    `max_length` is its own limit, and `skipped` the number of the prompt's tokens that its pooling leaves out. It
+    `has_own_tokens` if its tokenizer alone would give others.
     """
 
     def __init__(self, found: FoundModel, prompt: str = "") -> None:
@@ -62,6 +63,7 @@ class SentenceModel:
         self.network, self.eos_token_id, self.prompt = first.model, first.tokenizer.eos_token_id, prompt
         self.pooling = next(step for step in self.steps if isinstance(step, Pooling))
         self.max_length = first.max_seq_length
+        self.has_own_tokens = self.templated or bool(first.processing_kwargs)
         for section in ("text", "common", "chat_template"):  # A later one overrules an earlier. The batches are ours.
             declared = first.processing_kwargs.get(section, {})
             self.max_length = declared.pop("max_length", None) or self.max_length

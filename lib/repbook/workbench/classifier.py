@@ -26,7 +26,6 @@ from repbook.messages.wording import counted, some
 from repbook.settings import environment
 from repbook.store.files import write_atomically
 from repbook.store.records import check_format
-from repbook.workbench.choices import join
 from repbook.workbench.items import Items
 from repbook.workbench.sources import of_images, open_items, readable_images
 
@@ -55,6 +54,7 @@ class Description:
     span: Span | None = None
     tiny: tuple[str, int] | None = None
     neighbours: int = 1
+    fitted_in_format: int = FORMAT
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -152,10 +152,9 @@ class Classifier:
                 raise UserError(f"The classifier reads {where}the array '{about.model}', which the data lacks.")
             yield from named[0].pieces(last, STEP)
         else:
-            from repbook.workbench.features import packs_of  # Arrays need no torch, which takes seconds to import.
+            from repbook.workbench.features import vectors_of  # Arrays need no torch, which takes seconds to import.
 
-            packs = packs_of(items, about, self.folder, device, STEP)
-            yield from (join([pack[f"{about.pooling}/{layer}"] for layer in about.layers]) for pack in packs)
+            yield from vectors_of(items, about, self.folder, device, STEP)
 
 
 def signs(x: Points, scores: np.ndarray, centres: Points, count: int = 1) -> Float[np.ndarray, "2 item"]:
@@ -172,7 +171,7 @@ def _note_of(about: Description) -> Path:
 def _from_format_1(fields: dict[str, Any], arrays: dict[str, np.ndarray]) -> Path | None:
     """It measured the distance to the three nearest training vectors, and named a model's folder, which is returned."""
     arrays |= {"centres": arrays.pop("known"), "blend": np.append(1 / arrays.pop("threshold").clip(1e-30), [0, 0, 0])}
-    fields |= {"columns": [*filter(None, [fields.pop("text_column", None)])], "neighbours": 3}
+    fields |= {"columns": [*filter(None, [fields.pop("text_column", None)])], "neighbours": 3, "fitted_in_format": 1}
     if fields["kind"] == "array" or not ((folder := Path(fields["model"])).is_absolute() or folder.is_dir()):
         return None
     fields |= {"model": folder.name, "local": True}

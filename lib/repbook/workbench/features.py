@@ -23,6 +23,7 @@ from repbook.pretrained.precision import pick_precision
 from repbook.training.devices import pick_device
 from repbook.workbench.arrays import Array
 from repbook.workbench.choices import JOINED, Choice, join, joined_layers
+from repbook.workbench.earlier import layers_moved
 from repbook.workbench.items import Items
 from repbook.workbench.languages import legibility
 from repbook.workbench.neighbours import Flags
@@ -170,7 +171,7 @@ def _run(name: str, given: str, found: Any, items: Items, settings: Settings, fe
     return Model(given, list(parts), read, partly_read, found, float(stored["seconds"].sum()), arguments, parts)
 
 
-def packs_of(items: Items, about: Any, folder: Path | None, device: str, step: int) -> Iterator[dict[str, np.ndarray]]:
+def vectors_of(items: Items, about: Any, folder: Path | None, device: str, step: int) -> Iterator[Points]:
     """New items' vectors from the model that a classifier is `about`, `step` at a time. They are not stored."""
     kind: Any = LanguageModel if about.kind == "text" else ImageModel
     if folder and not folder.is_dir():
@@ -178,17 +179,21 @@ def packs_of(items: Items, about: Any, folder: Path | None, device: str, step: i
     model = tiny(kind, *about.tiny) if about.tiny else find(kind, folder or f"{about.model}@{about.revision}")
     if not about.tiny and model.source.revision != about.revision:
         raise UserError(f"The model '{folder or about.model}' is not the one that the classifier was fitted with.")
-    stop, starts, cut = None if about.pooling == "output" else about.layers[-1], range(0, len(items), step), 0
+    moved = layers_moved(model, about) if about.fitted_in_format == 1 else 0
+    names = [f"{about.pooling}/{layer + moved}" for layer in about.layers]
+    stop, starts, cut = None if about.pooling == "output" else about.layers[-1] + moved, range(0, len(items), step), 0
     if about.kind == "image":
         reader = ImageEncoder(model, about.size, about.precision, device, stop)
         # A new image of more than 8 bits gets the black and the white of those that were trained on.
         images = ImageList(replace(i, span=about.span or i.span) if getattr(i, "span", 0) else i for i in items.inputs)
-        yield from (reader.compute(images, range(len(items))[start : start + step]) for start in starts)
+        packs = (reader.compute(images, range(len(items))[start : start + step]) for start in starts)
+        yield from (join([pack[name] for name in names]) for pack in packs)
         return
     prefix = None if about.prefix == model.prefix else about.prefix
     encoder = Encoder(model, device=device, precision=about.precision, last_layer=stop, prefix=prefix)
     for start in starts:
-        yield (pack := encoder.compute(items.inputs[start : start + step]))
+        pack = encoder.compute(items.inputs[start : start + step])
+        yield join([pack[name] for name in names])
         cut += pack["cut"].sum()
     if cut:
         notify(_CUT.format(about.model, cut))
