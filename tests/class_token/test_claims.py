@@ -7,6 +7,7 @@ from claim_cells import verdicts
 
 from repbook.class_token import Settings
 from repbook.edition.chapters import CHAPTERS
+from repbook.evidence import mean_of, over_seeds
 
 CHAPTER = CHAPTERS[0]
 
@@ -33,17 +34,31 @@ def measured(world):
         shares = {"patch_tokens": patch_tokens, "class_token": class_token}
         return {("a model", kind): random.random((13, 60)) < share for kind, share in shares.items()}
 
+    def leads(scores):
+        return {arm: over_seeds(scores["class_token"] - scores[arm]) for arm in scores if arm != "class_token"}
+
+    def share(variant):
+        """A variant's share of the answer, over 60 pairs."""
+        mean = {"planted": 0.8, "opposite": 0.2, "null": 0.25}[world]
+        return {"a model": {variant: mean_of(random.normal(mean, 0.3, 60), "pairs")}}
+
     slow = {"class_token": 0.86, "first_patch": 0.83, "random_patch": 0.75}
     without = {"class_token_no_positions": 0.7, "first_patch_no_positions": 0.6}
     real = {"class_token": (0.5, 0.9), "mean_pooling": (0.7, 0.9), "random_patch": (0.3, 0.7)}
     real_opposite = {"class_token": (0.7, 0.7), "mean_pooling": (0.5, 0.9), "random_patch": (0.3, 0.9)}
-    aligned = {"class_token": 0.4, "its_patches": 0.0, "random_patches": 0.4, "random_least": 0.4}
+    aligned = {"class_token": 0.4, "its_patches": 0.0}
+    slow = table(slow, {"first_patch": 0.89, "random_patch": 0.97})
+    tuned = table({"class_token": 0.98, "mean_pooling": 0.98, "max_pooling": 0.98}, {"max_pooling": 0.96})
     return {
-        "slow": table(slow, {"first_patch": 0.89, "random_patch": 0.97}),
+        "slow": slow,
+        "slow_leads": leads(slow),
         "without": table(without, {"first_patch_no_positions": 0.8}),
-        "tuned": table({"class_token": 0.98, "mean_pooling": 0.98, "max_pooling": 0.98}, {"max_pooling": 0.96}),
-        "apart": table({"first_patch": 0.9, "random_patch": 0.5, "mean_pooling": 0.5}, {"first_patch": 0.4}),
-        "aligned": table(aligned, {"its_patches": 0.4, "random_patches": 0.1, "random_least": 0.0}),
+        "tuned_leads": leads(tuned),
+        "shared_leads": leads(tuned),
+        "best_quarter": {"a model": [4, 1, 7]},
+        "joint_shares": share("best_3"),
+        "source_shares": share("large"),
+        "aligned": table(aligned, {"its_patches": 0.4}),
         "correct": {"a model": flags(**real_opposite if world == "opposite" else real)},
         "outcomes": swaps(*{"planted": (0.95, 0.05), "opposite": (0.05, 0.95), "null": (0.5, 0.5)}[world]),
         "missing": {},
@@ -66,9 +81,9 @@ def test_noise_supports_no_rule():
     assert "supported" not in judged("null").values()
 
 
-def test_the_quick_budget_judges_the_two_large_effects_and_nothing_that_the_source_said():
+def test_the_quick_budget_judges_the_large_effects_and_nothing_that_the_source_said():
     tested = {id for id, verdict in judged("opposite", "quick").items() if verdict != "not tested"}
-    assert tested == {"real-mean-leads-midway", "patches-decide-midway"}
+    assert tested == {"real-mean-leads-midway", "patches-decide-midway", "few-heads-write", "heads-read-large-tokens"}
 
 
 def test_another_recipe_does_not_refute_the_source():

@@ -12,9 +12,10 @@ import pytest
 import yaml
 from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from pages import with_a_lab
 
 from repbook import cli
-from repbook.edition import colab, execution, notebooks
+from repbook.edition import colab, execution, labs, notebooks
 from repbook.edition.chapters import CHAPTERS
 from repbook.edition.site import downloads
 from repbook.settings import environment
@@ -30,7 +31,8 @@ def site(tmp_path_factory):
     (folder / "book" / "guide").mkdir(parents=True)
     shutil.copy(ROOT / f"{downloads.GUIDE}.md", folder / "book" / "guide")
     parameters = new_code_cell("seed = 0", metadata={"tags": ["parameters"]})
-    cells = [notebooks.read(FIRST.notebook).cells[0], new_markdown_cell("# A chapter"), parameters]
+    lab = new_markdown_cell("You will learn.", metadata={"tags": ["lab"]})
+    cells = [notebooks.read(FIRST.notebook).cells[0], new_markdown_cell("# A chapter"), lab, parameters]
     nbformat.write(new_notebook(cells=cells), folder / f"{FIRST.page}.ipynb")
     config = yaml.safe_load((ROOT / "_config.yml").read_text())
     config["sphinx"]["extra_extensions"].remove("autoapi.extension")  # It is slow, and only the reference needs it.
@@ -70,11 +72,21 @@ def test_the_workflow_puts_each_notebook_where_the_link_to_colab_points(site, tm
     for _ in range(2):  # The second push finds the branch of the first.
         shell("rm -rf clone; git init clone; git -C clone remote add origin ../origin")
         shell(job["steps"][-1]["run"], clone)
-    link = page_of(site, FIRST.page).find("a", string="Open in Colab")["href"]
-    branch, name = link.removeprefix("https://colab.research.google.com/github/owner/book/blob/").split("/")
-    assert shell(f"git ls-tree --name-only {branch}", origin).decode().split() == [c.notebook.name for c in CHAPTERS]
-    first = nbformat.reads(shell(f"git show {branch}:{name}", origin).decode(), 4).cells[0]
-    assert first.cell_type == "code" and first.source.endswith(f"%pip install --quiet {ADDRESS}/archive/{COMMIT}.zip")
+    names = sorted([*(chapter.notebook.name for chapter in CHAPTERS), *map(labs.file_name, with_a_lab())])
+    links = {"Open in Colab": FIRST.notebook.name, "open the lab in Colab": labs.file_name(FIRST)}
+    for words, expected in links.items():
+        link = page_of(site, FIRST.page).find("a", string=words)["href"]
+        branch, name = link.removeprefix("https://colab.research.google.com/github/owner/book/blob/").split("/")
+        assert name == expected and shell(f"git ls-tree --name-only {branch}", origin).decode().split() == names
+        first = nbformat.reads(shell(f"git show {branch}:{name}", origin).decode(), 4).cells[0]
+        assert first.cell_type == "code" and first.source.endswith(f"--quiet {ADDRESS}/archive/{COMMIT}.zip")
+
+
+def test_the_lab_is_the_page_s_first_download_and_only_lessons_have_one(site):
+    link = page_of(site, FIRST.page).article.select_one("a[href$='.ipynb'], a[href$='.whl']")
+    assert link["href"] == labs.file_name(FIRST) and link.has_attr("download")
+    assert notebooks.read(site / "book" / link["href"]).cells[0].source.startswith("# Lab: ")
+    assert {path.name for path in site.glob("book/*.ipynb")} == set(map(labs.file_name, with_a_lab()))
 
 
 @pytest.mark.parametrize("chapter", CHAPTERS, ids=lambda chapter: chapter.name)
@@ -82,6 +94,8 @@ def test_a_notebook_for_colab_has_the_chapter_s_code_and_links_that_lead_somewhe
     copy, committed = colab.notebook(chapter, ADDRESS), notebooks.read(chapter.notebook)
     nbformat.validate(copy)
     del copy.cells[0]
+    for cell in filter(notebooks.is_folded, copy.cells):
+        cell.source = cell.source.partition("\n")[2]  # The form's title.
     assert notebooks.fingerprint(copy) == notebooks.fingerprint(committed)
     assert not any(cell.get("outputs") for cell in copy.cells)
     prose = "".join(cell.source for cell in copy.cells if cell.cell_type == "markdown")

@@ -1,9 +1,11 @@
 """What a reader sees of a verdict."""
 
+from types import SimpleNamespace
+
 import pytest
 from bs4 import BeautifulSoup
 
-from repbook.evidence import Above, Effect, Report, cards
+from repbook.evidence import Above, Effect, Estimate, Report, cards
 
 VALUES = {"supported": [1.0, 1.1, 1.2], "contradicted": [-1.0, -1.1, -1.2], "inconclusive": [-1.0, 0.5, 2.0]}
 
@@ -62,3 +64,34 @@ def test_the_source_s_table_has_its_claims_alone_with_a_link_and_the_threshold()
     (row,) = BeautifulSoup(cards.source_table(report.results().claims).html, "html.parser").select("tbody tr")
     assert (row.a["href"], row.a.text) == ("#here", "It <b>wins")
     assert all(text in row.text for text in ("By <i>far.", "not reproduced", "-1.10 (", "needed above 0.25"))
+
+
+def test_the_source_s_table_also_has_what_was_only_measured(monkeypatch):
+    shown = []
+    monkeypatch.setattr("repbook.evidence.report.get_ipython", lambda: True)
+    monkeypatch.setattr("repbook.evidence.report.display", lambda *_, **__: SimpleNamespace(update=shown.append))
+    report = Report()
+    report.source_table()
+    report.source_said("It lies apart", reported="A guess.", found="So does the <b>control.", anchor="here")
+    report.finish()
+    (row,) = BeautifulSoup(shown[-1].html, "html.parser").select("tbody tr")
+    assert row.a["href"] == "#here" and "no verdictSo does the <b>control." in row.text
+    assert not report.results().claims
+
+
+def test_a_card_gives_differences_in_points_and_shows_its_note():
+    report, lead = Report(), Estimate(0.007, -0.00001, 0.0137, 30, "seeds")
+    report.extension("wins", "Does it win?", Effect("lead", lead, Above(0.01), spec="+.1f points"), note="<i>Later.")
+    text = card(report, "wins").text
+    assert all(part in text for part in ("+0.7 points (+0.0 to +1.4)", "above 1 point", "<i>Later."))
+
+
+def test_the_line_of_counts_needs_none_of_the_book_s_own_words():
+    report = Report()
+    report.replication("theirs", "It wins", *effects("contradicted"), reported="A win.")
+    for verdict in ("inconclusive", "supported"):
+        report.extension(verdict, "Does it win?", *effects(verdict))
+    assert BeautifulSoup(cards.summary(report.results(), {}, profiled=False).html, "html.parser").summary.text == (
+        "This run checks 1 claim of the original author's (1 did not hold), "
+        "and asks 2 questions (1 answered yes, 1 left open)."
+    )

@@ -46,3 +46,17 @@ def test_an_accuracy_from_one_seed_carries_the_test_set_s_noise_too():
     found, half = accuracy_gap(table, ["once"], ["repeated"], examples=400), 1.959964 * (0.8 * 0.2 / 400) ** 0.5
     assert (found.value, found.low, found.high) == pytest.approx((0.2, 0.2 - half, 0.2 + half), abs=1e-5)
     assert accuracy_gap(table, ["once"], ["absent"], examples=400) is None
+
+
+def test_seeds_that_agree_exactly_get_an_interval_over_the_test_examples():
+    perfect = pd.DataFrame({"a": [1.0, 1.0], "b": [1.0, 1.0]})
+    wilson = stats.binomtest(200, 200).proportion_ci(method="wilson")
+    assert accuracy_gap(perfect, ["a"], examples=200).bounds == pytest.approx(wilson)
+    gap = accuracy_gap(perfect, ["a"], ["b"], examples=200)
+    assert gap.bounds == pytest.approx((wilson.low - 1, 1 - wilson.low)) and "test examples" in gap.interval_over
+
+
+def test_differences_that_agree_but_for_rounding_get_it_too_and_others_do_not():
+    scores = pd.DataFrame({"a": [0.9755, 0.977], "b": [0.9735, 0.975], "c": [0.9735, 0.9755]}, dtype="float32")
+    assert accuracy_gap(scores, ["a"], ["b"], examples=2000).bounds == pytest.approx((-0.0078, 0.0118), abs=3e-4)
+    assert accuracy_gap(scores, ["a"], ["c"], examples=2000) == contrast(scores, {"a": 1, "c": -1})

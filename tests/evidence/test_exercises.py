@@ -1,8 +1,9 @@
 """The check of an exercise, and the exercises of the chapters that have checks."""
 
 import pytest
+from nbformat.v4 import new_code_cell, new_notebook
 
-from repbook.edition import notebooks
+from repbook.edition import execution, notebooks
 from repbook.edition.chapters import CHAPTERS
 from repbook.evidence import check
 
@@ -32,12 +33,27 @@ def test_a_wrong_solution_stops_the_page(answer):
         check(answer, doubles, solution=True)
 
 
+def test_a_solution_serves_its_own_cell_and_then_gives_way_to_the_student_s_function():
+    sources = [
+        "from repbook.evidence import check\ndef test(function): assert function(3) == 6",
+        "def double(x): return 'mine'\ncheck(double, test)",
+        "def double(x): return 2 * x\ncheck(double, test, solution=True)\nprint(double(4))",
+        "print(double(4))\ndef double(x): return 'mine again'",
+        "print(double(4))",
+    ]
+    cells = execution.execute(new_notebook(cells=list(map(new_code_cell, sources))), {}, {}).notebook.cells
+    assert cells[2].outputs[0].data["text/plain"].startswith("This solution passes")
+    printed = ["".join(output.get("text", "") for output in cell.outputs) for cell in cells[2:]]
+    assert printed == ["8\n", "mine\n", "mine again\n"]
+
+
 def test_every_published_stub_is_unsolved_and_is_followed_by_a_solution_that_passes():
     cells = [cell for chapter in CHAPTERS for cell in notebooks.read(chapter.notebook).cells]
-    stubs = [at for at, cell in enumerate(cells) if "exercise" in notebooks.tags(cell)]
-    assert stubs
-    for at in stubs:
-        unsolved, solved = (cell.outputs[0].data["text/plain"] for cell in cells[at : at + 2])
-        assert (
-            unsolved.startswith("Not solved") and solved == "Correct." and "solution" in notebooks.tags(cells[at + 1])
+    solutions = [at for at, cell in enumerate(cells) if "solution" in notebooks.tags(cell)]
+    assert 0 < len(solutions) == sum("exercise" in notebooks.tags(cell) for cell in cells)
+    for at in solutions:
+        unsolved, solved = (
+            next(out.data["text/plain"] for out in cell.outputs if "repbook-check" in out.data.get("text/html", ""))
+            for cell in cells[at - 1 : at + 1]
         )
+        assert unsolved.startswith("Not solved") and not solved.startswith("Not")

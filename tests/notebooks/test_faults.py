@@ -25,6 +25,7 @@ FAULTS = {
         "two gradients swapped": [("layers/kernel.py", "return *gradients, None", "return *gradients[::-1], None")],
         "the residual switch ignored": [(NOTEBOOK, "residual=wiring ==", "residual=name ==")],
         "a hook that swaps nothing": [(NOTEBOOK, "= donor_states[:, tokens]", "= states[:, tokens]")],
+        "heads that write into another token": [(NOTEBOOK, "writes[row, 0, head", "writes[row, 1, head")],
         "a patch taken for the class token": [("pretrained/image_extraction.py", "layer[:, 0] for", "layer[:, 1] for")],
     },
     "invertible-interpretation": {

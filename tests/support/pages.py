@@ -7,12 +7,17 @@ from unittest import mock
 
 import numpy as np
 
-from repbook.edition import chapters, notebooks
+from repbook.edition import chapters, labs, notebooks
 from repbook.edition.models import run_cell
 from repbook.training import sweeps
 
 
-def _names(statement):
+def with_a_lab():
+    """The chapters that offer a lab, and so must have the shape of a lesson."""
+    return [chapter for chapter in chapters.CHAPTERS if labs.is_offered(notebooks.read(chapter.notebook).cells)]
+
+
+def names_of(statement):
     """The global names that a statement reads, and those that it sets or changes."""
     top = symtable.symtable(ast.unparse(statement), "cell", "exec")
     written = {symbol.get_name() for symbol in top.get_symbols() if symbol.is_local()}
@@ -38,7 +43,7 @@ def run_page(name, *, using=(), defining=(), edits=(), **parameters):
         cell.source = cell.source.replace(old, new)
     kept, needed = [], set(defining)
     for statement in reversed([statement for cell in cells for statement in ast.parse(cell.source).body]):
-        read, written = _names(statement)
+        read, written = names_of(statement)
         guard = isinstance(statement, ast.If) and isinstance(statement.body[0], ast.Raise) and read & needed
         if read & set(using) or written & needed or guard:
             kept.append(ast.unparse(statement))

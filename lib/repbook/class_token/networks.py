@@ -38,7 +38,7 @@ def load_vit(model: ImageModel, size: int | None = None, device: str = "auto") -
     processor, network = model.load(place, size=size)
     blocks = [part for part in network.modules() if hasattr(getattr(part, "attention", None), "o_proj")]
     if not blocks or not hasattr(network.embeddings, "cls_token"):
-        raise UserError(f"The hooks need a ViT with a class token, and {model.name} is a '{network.config.model_type}'.")
+        raise UserError(f"Patching needs a ViT with a class token, and {model.name} is a {network.config.model_type}.")
     network.set_attn_implementation("eager")  # The quicker forms do not return the attention weights.
     accelerate(network, "float32")
     options = {"output_hidden_states": True, "output_attentions": True, "interpolate_pos_encoding": True}

@@ -1,5 +1,6 @@
 """How the figures of chapter 1 are drawn. An arm may have any name, so a reader's own joins every figure."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise, product
 from typing import Any
@@ -12,18 +13,23 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from repbook import figures
-from repbook.evidence import Estimate
+from repbook.evidence import Estimate, over_seeds
 from repbook.figures import NEUTRAL, PALETTE, Box
 from repbook.training import Batch, Sweep
 
 GRID, PATCH = 4, 7
 READOUTS = "class_token", "mean_pooling", "first_patch", "random_patch", "centre_patch"
 """In the order of their colours."""
+MODELS = {
+    "vit-base-patch16-224": "ViT-B/16",
+    "dinov2-small": "DINOv2",
+    "dinov2-with-registers-small": "DINOv2 with registers",
+}
 SWAPS = {
-    "class_token": ("the donor's class token", PALETTE[0], "solid"),
-    "patch_tokens": ("the donor's patch tokens", PALETTE[1], "solid"),
-    "one_patch": ("control: one random patch token", PALETTE[3], "dash"),
-    "same_class": ("control: same class (any change)", NEUTRAL, "dash"),
+    "class_token": ("class token swapped", PALETTE[0], "solid"),
+    "patch_tokens": ("patch tokens swapped", PALETTE[1], "solid"),
+    "one_patch": ("control: one patch token", PALETTE[3], "dash"),
+    "same_class": ("control: donor of the same class", NEUTRAL, "dash"),
 }
 BLOCKS = {
     "blocked_before": ("blocked before layer k", PALETTE[2], "solid"),
@@ -31,13 +37,21 @@ BLOCKS = {
     "probe": ("probe of the class token at layer k", PALETTE[0], "dash"),
 }
 """Each intervention's name in a legend, its colour and its dashes."""
+GROUPS = {
+    "large": "large tokens (5%)",
+    "random": "control: random patches (5%)",
+    "centre": "centre patches",
+    "edge": "edge patches",
+    "registers": "registers",
+}
+"""The groups of tokens that a head may read from."""
 WHITE_NORM = 4
 """The multiple of the median norm that a map of norms draws as white."""
 
 
 def title(arm: str) -> str:
-    """An arm's name in words."""
-    return arm.replace("_no_positions", ", no positions").replace("_", " ")
+    """An arm's or a model's name in words."""
+    return MODELS.get(arm) or arm.replace("_no_positions", ", no positions").replace("_", " ")
 
 
 def patch_grid(patches: Tensor) -> go.Figure:
@@ -95,12 +109,10 @@ def training_curves(runs: Sweep) -> go.Figure:
 
 
 def single_runs(
-    table: pd.DataFrame,
-    means: Mapping[str, Estimate],
-    reported: Mapping[str, float] | None = None,
-    x_title: str = "test accuracy",
+    table: pd.DataFrame, reported: Mapping[str, float] | None = None, x_title: str = "test accuracy"
 ) -> go.Figure:
-    """A row for each arm: every seed's score, their mean with its interval, and what a source reported."""
+    """A row for each arm: every seed's share, their mean with its interval, and what a source reported."""
+    means = {str(arm): over_seeds(table[arm].dropna(), limits=(0, 1)) for arm in table}
     colours, titled = _colours(means), {title(arm): estimate for arm, estimate in means.items()}
     figure = figures.intervals(titled, x_title=x_title, colours=colours, spec=".2%")
     for row, arm in enumerate(means):
@@ -155,13 +167,22 @@ def by_depth(estimates: Mapping[tuple[str, str, int], Estimate], y_title: str) -
 
 def by_layer(probes: Mapping[tuple[str, str], Sequence[Estimate]]) -> go.Figure:
     """A panel for each model and a line for each readout, from each layer's estimate by (model, readout)."""
-    return figures.panels({model: _layers(probes, model) for model, _ in probes}, columns=1, height=240)
+    return figures.panels({title(model): _layers(probes, model) for model, _ in probes}, columns=1, height=240)
 
 
 def patching(curves: Mapping[tuple[str, str], Sequence[Estimate]], controls: bool = True) -> go.Figure:
-    """A panel for each model and a line for each swap, from each layer's estimate by (model, intervention)."""
+    """A panel for each model and a line for each swap, from each layer's estimate by (model, intervention).
+
+    The last layer is shaded. No block is left there, so the architecture alone decides what a swap does.
+    """
     lines = dict(list(SWAPS.items())[: None if controls else 2])
-    return _interventions(curves, lines, "layer of the swap", "share of pairs")
+    panels = _interventions(curves, lines, "layer of the swap", "share of pairs")
+    for panel in panels.values():
+        last = max(panel.data[-1].x)
+        span = {"x0": last - 0.5, "x1": last + 0.5, "y0": 0, "y1": 1, "yref": "y domain"}
+        look = {"fillcolor": figures.translucent(NEUTRAL), "line_width": 0, "layer": "below", "opacity": 1}
+        panel.add_shape(type="rect", name="true by construction", showlegend=True, **span, **look)
+    return figures.panels(panels, columns=1, height=250)
 
 
 def blocking(
@@ -169,7 +190,7 @@ def blocking(
 ) -> go.Figure:
     """A panel for each model: its accuracy with attention blocked, beside the probe of its class token."""
     probed = {(model, "probe"): probes[model, "class_token"] for model, _ in curves}
-    return _interventions({**curves, **probed}, BLOCKS, "layer k", "accuracy")
+    return figures.panels(_interventions({**curves, **probed}, BLOCKS, "layer k", "accuracy"), columns=1, height=250)
 
 
 def swapped_answers(
@@ -192,17 +213,71 @@ def swapped_answers(
             showlegend=False,
         )
         bars = {"y": classes, "orientation": "h", "marker_color": colours, "hovertemplate": "%{x:.1%}<extra></extra>"}
-        views[f"{model}, pair {pair + 1}"] = {
+        views[f"{title(model)}, pair {pair + 1}"] = {
             layer: go.Figure(base).add_bar(x=shares.round(3).tolist(), xaxis="x2", yaxis="y2", **bars)
             for layer, shares in enumerate(probabilities[pair].astype(float))
         }
     return figures.slider(views, "class token swapped at layer")
 
 
+def single_heads(shares: Mapping[str, Mapping[str, Estimate]]) -> go.Figure:
+    """A panel for each model, with a bar for each head of its last two blocks, from the heads' estimates in order."""
+    panels = {}
+    for model, by_head in shares.items():
+        figure, estimates = go.Figure(), list(by_head.values())
+        blocks = np.split(np.arange(len(estimates)), 2)
+        for name, heads, colour in zip(["second-last block", "last block"], blocks, PALETTE[2::3], strict=False):
+            texts = [f"head {head}: {estimates[head]:.1%}" for head in heads]
+            values = [estimates[head].value for head in heads]
+            hover = {"hovertext": texts, "hoverinfo": "text"}
+            figure.add_bar(x=heads.tolist(), y=values, name=name, marker_color=colour, **hover)
+        figure.update_xaxes(title="head", showgrid=False).update_yaxes(title="share of the answer", tickformat=".0%")
+        panels[title(model)] = figure
+    return figures.panels(panels, columns=1, height=180).update_layout(barmode="overlay")
+
+
+def joint_heads(shares: Mapping[str, Mapping[str, Estimate]]) -> go.Figure:
+    """A panel for each model, from its estimates called "best_<count>", "random_<count>" and "all"."""
+    names = {"best": "the best heads", "random": "control: random heads"}
+    looks: dict[str, Any] = {"colours": {names["random"]: NEUTRAL}, "dashes": {names["random"]: "dash"}, "spec": ".0%"}
+    panels = {}
+    for model, found in shares.items():
+        counts = [int(variant.removeprefix("best_")) for variant in found if variant.startswith("best_")]
+        series = {name: [found[f"{kind}_{count}"] for count in counts] for kind, name in names.items()}
+        titles = {"x_title": "heads patched together", "y_title": "share of the answer"}
+        figure = figures.curves(series, counts, **titles, **looks)
+        line = {"color": PALETTE[1], "width": 1.5, "dash": "dot"}
+        figure.add_scatter(x=counts, y=[found["all"].value] * len(counts), mode="lines", line=line, name="all heads")
+        panels[title(model)] = figure.update_xaxes(tickvals=counts).update_yaxes(rangemode="tozero")
+    return figures.panels(panels, columns=1, height=210)
+
+
+def sources(shares: Mapping[str, Mapping[str, Estimate]]) -> go.Figure:
+    """A row for each group of tokens and a colour for each model, from estimates by model and group."""
+    rows = {
+        title(model): {name: found[group] for group, name in GROUPS.items() if group in found}
+        for model, found in shares.items()
+    }
+    return figures.intervals(rows, x_title="share of what the best heads write", spec=".0%")
+
+
+def attention_maps(pixels: np.ndarray, looks: Mapping[str, Mapping[str, np.ndarray]]) -> go.Figure:
+    """Images above a model's "attention" and "is_large" [image, patch], with a menu of the models."""
+    views = {}
+    for model, found in looks.items():
+        attention, large = (found[name][: len(pixels)] for name in ("attention", "is_large"))
+        side = math.isqrt(attention.shape[1])
+        maps = [each.reshape(-1, 1, side, side) for each in (attention / attention.max(axis=1, keepdims=True), large)]
+        rows = ["image", "attention", "large tokens"]
+        views[title(model)] = figures.image_grid(_same_size([pixels / 255, *maps]), rows=rows, size=88)
+    return figures.selector(views, "model")
+
+
 def norm_ratios(ratios: Mapping[str, Sequence[Estimate]]) -> go.Figure:
     """A line for each model, over its layers."""
-    layers = {model: range(len(values)) for model, values in ratios.items()}
-    return figures.curves(ratios, layers, x_title="layer", y_title="largest norm ÷ median norm", spec=".1f")
+    series = {title(model): values for model, values in ratios.items()}
+    layers = {name: range(len(values)) for name, values in series.items()}
+    return figures.curves(series, layers, x_title="layer", y_title="largest norm ÷ median norm", spec=".1f")
 
 
 def norm_maps(pixels: np.ndarray, norms: Mapping[str, np.ndarray]) -> go.Figure:
@@ -211,9 +286,13 @@ def norm_maps(pixels: np.ndarray, norms: Mapping[str, np.ndarray]) -> go.Figure:
     views = {}
     for layer in [*range(layers - 2, 0, -3), layers - 1]:
         rows = [pixels[:count] / 255, *(maps[layer, :, None] / WHITE_NORM for maps in norms.values())]
-        sized = [F.interpolate(torch.tensor(row).float(), 64).expand(-1, 3, -1, -1) for row in rows]
-        views[layer] = figures.image_grid(torch.stack(sized), rows=["image", *norms], size=80)
+        views[layer] = figures.image_grid(_same_size(rows), rows=["image", *map(title, norms)], size=80)
     return figures.selector(views, "layer")
+
+
+def _same_size(rows: Sequence[np.ndarray]) -> Tensor:
+    """Rows of images and of maps, each [image, channel, height, width], as one grid in colour."""
+    return torch.stack([F.interpolate(torch.tensor(row).float(), 64).expand(-1, 3, -1, -1) for row in rows])
 
 
 def _colours(arms: Iterable[str]) -> dict[str, str]:
@@ -235,16 +314,16 @@ def _interventions(
     lines: Mapping[str, tuple[str, str, str]],
     x_title: str,
     y_title: str,
-) -> go.Figure:
+) -> dict[str, go.Figure]:
     colours = {name: colour for name, colour, _ in lines.values()}
     dashes, panels = {name: dash for name, _, dash in lines.values()}, {}
     for model in dict.fromkeys(model for model, _ in curves):
         series = {name: curves[model, kind] for kind, (name, *_) in lines.items()}
         layers = range(len(next(iter(series.values()))))
-        panels[model] = figures.curves(
+        panels[title(model)] = figures.curves(
             series, layers, x_title=x_title, y_title=y_title, colours=colours, dashes=dashes, spec=".0%"
         )
-    return figures.panels(panels, columns=1, height=250)
+    return panels
 
 
 def _add_directions(figure: go.Figure, tips: np.ndarray, names: Sequence[str], colours: Sequence[str]) -> None:

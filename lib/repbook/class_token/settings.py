@@ -32,6 +32,7 @@ _SMOKE = {
     "slow_rate": 0.005,
     "epochs": 5,
     "batch_size": 32,
+    "shared_rate": 0.01,
     "learning_rates": (0.0005, 0.01),
     "depth_epochs": 4,
     "image_models": _MODELS[:2],
@@ -59,11 +60,12 @@ class Settings(ChapterSettings):
     slow_seeds: int = Field(2, ge=1, description="Repeats of the source's three arms, in the slow regime.")
     position_seeds: int = Field(2, ge=1, description="Repeats of the two slow arms that have no positions.")
     slow_epochs: int = Field(2, ge=1, description="Epochs in the slow regime: Adam at a constant rate.")
-    slow_rate: PositiveFloat = Field(0.002, description="The slow regime's rate. The source's is 1e-4.")
+    slow_rate: PositiveFloat = Field(0.002, description="The slow regime's rate. We infer that the source's is 1e-4.")
     epochs: int = Field(4, ge=1, description="Epochs in the tuned regime: Muon, with warm-up and decay.")
     batch_size: int = Field(128, ge=1, description="Images in a batch, in the tuned regime and the depth study.")
+    shared_rate: PositiveFloat = Field(0.02, description="The peak rate that all readouts share in the tuned regime.")
     learning_rates: tuple[PositiveFloat, ...] = Field(
-        (0.02,), min_length=1, description="The tuned regime's peak rates. Each arm takes its best on validation data."
+        (0.02,), min_length=1, description="The peak rates among which each readout picks, in a further study."
     )
     depths: tuple[PositiveInt, ...] = Field((2,), min_length=1, description="The numbers of layers in the depth study.")
     depth_epochs: int = Field(1, ge=1, description="Epochs in the depth study.")
@@ -72,7 +74,9 @@ class Settings(ChapterSettings):
     )
     image_size: int = Field(112, ge=0, description="Pixels a side for those models. 0 is each model's own.")
     probe_images: int = Field(300, ge=20, description="Images that a probe is fitted on, and as many to score it.")
-    patching_pairs: int = Field(20, ge=1, description="Pairs of images for the interventions, in the first two models.")
+    patching_pairs: int = Field(
+        20, ge=1, description="Pairs of images for the interventions. A third as many more choose the best heads."
+    )
     precision: Literal["float32", "bfloat16", "auto"] = Field(
         "auto", description="For the probes. auto is bfloat16 where the hardware has it."
     )

@@ -10,7 +10,7 @@ import re
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell
 
-from repbook.edition import installing, notebooks
+from repbook.edition import installing, labs, notebooks
 from repbook.edition.chapters import Chapter
 
 FOLDER = "colab"
@@ -24,19 +24,23 @@ if find_spec("repbook") is None:
     %pip install --quiet {archive}"""
 
 
-def link(chapter: Chapter, address: str) -> str:
-    """The address at which Colab opens a chapter of the repository at `address`."""
+def link(name: str, address: str) -> str:
+    """The address at which Colab opens the notebook of this name, for the repository at `address`."""
     in_colab = address.replace("github.com", "colab.research.google.com/github", 1)
-    return f"{in_colab}/blob/{BRANCH}/{chapter.notebook.name}"
+    return f"{in_colab}/blob/{BRANCH}/{name}"
 
 
-def notebook(chapter: Chapter, address: str) -> NotebookNode:
-    """A chapter for Colab. It installs the commit that it was made from, so a saved copy keeps working."""
+def notebook(chapter: Chapter, address: str, *, lab: bool = False) -> NotebookNode:
+    """A chapter or its lab for Colab. It installs the commit that it was made from, so a saved copy keeps working."""
     commit = os.environ.get("GITHUB_SHA") or installing.BRANCH
-    copy = notebooks.without_outputs(notebooks.read(chapter.notebook))
+    copy = labs.notebook(chapter) if lab else notebooks.without_outputs(notebooks.read(chapter.notebook))
     install = new_code_cell(INSTALL.format(archive=f"{address}/archive/{commit}.zip"), id="install-repbook")
     copy.cells = [install, *(cell for cell in copy.cells if not notebooks.is_install_note(cell))]
     for cell in copy.cells:
         if cell.cell_type == "markdown":  # The book's other pages do not lie beside the copy.
             cell.source = re.sub(r"\]\((?=[\w/-]+\.(md|ipynb)[#)])", f"]({address}/blob/{commit}/book/", cell.source)
+        elif notebooks.is_folded(cell):  # Colab folds a cell by showing it as a form, of which it needs the title.
+            cell.metadata.cellView = "form"
+            title = "Solution" if notebooks.SOLUTION in notebooks.tags(cell) else "Run this cell"
+            cell.source = f"# @title {title}\n{cell.source}"
     return copy

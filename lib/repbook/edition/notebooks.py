@@ -15,6 +15,10 @@ from nbformat import NotebookNode
 from repbook.messages.errors import UserError
 
 INJECTED = "injected-parameters"
+SOLUTION = "solution"
+RECORD = ("claims", "record")
+"""The tags of the cells that keep a chapter's evidence, which its lesson never needs."""
+FOLDING = frozenset({"hide-input", "hide-cell", "setup", "check", SOLUTION, *RECORD})
 KERNELSPEC = {"display_name": "Python 3", "language": "python", "name": "python3"}
 WIDGET_MIME = "application/vnd.jupyter.widget-view+json"
 
@@ -29,10 +33,15 @@ def read(path: Path) -> NotebookNode:
 
 
 def serialise(notebook: NotebookNode) -> bytes:
-    """A notebook's file. Outputs take one line each: indented, a figure's arrays would double the file's size."""
+    """A notebook's file. Outputs take one line each: indented, a figure's arrays would double the file's size.
+
+    Code that the site folds is marked so that JupyterLab folds it too.
+    """
     content = json.loads(nbformat.writes(notebook))
     lines: list[str] = []
     for cell in content["cells"]:
+        if is_folded(cell):
+            cell["metadata"].setdefault("jupyter", {})["source_hidden"] = True
         for position, output in enumerate(cell.get("outputs", [])):
             cell["outputs"][position] = f"\0{len(lines)}"
             lines.append(json.dumps(output, ensure_ascii=False, separators=(",", ":")))
@@ -43,6 +52,11 @@ def serialise(notebook: NotebookNode) -> bytes:
 def tags(cell: Mapping[str, Any]) -> list[str]:
     """A cell's tags."""
     return cell["metadata"].get("tags", [])
+
+
+def is_folded(cell: Mapping[str, Any]) -> bool:
+    """Whether this is code that a reader sees only on asking for it."""
+    return cell["cell_type"] == "code" and not FOLDING.isdisjoint(tags(cell))
 
 
 def is_injected(cell: NotebookNode) -> bool:

@@ -1,7 +1,10 @@
 """From `-p NAME=VALUE` to checked settings for each chapter or notebook, before any work starts."""
 
+import ast
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pprint import pformat
 from typing import Any
 
 from repbook.edition.chapters import Chapter
@@ -34,6 +37,19 @@ class Request:
     def parameters(self) -> dict[str, Any]:
         """What papermill injects: the profile, and whatever differs from it."""
         return {"profile": self.settings.profile, **self.settings.changes()}
+
+
+def described(cell: str, kind: type[ChapterSettings], values: Mapping[str, Any] | None = None) -> str:
+    """A chapter's parameters cell, with each one's description above it, and with a run's `values` if given."""
+    lines = []
+    for statement in (node for node in ast.parse(cell).body if isinstance(node, ast.Assign)):
+        name, value = ast.unparse(statement.targets[0]), ast.unparse(statement.value)
+        if values and name in values:
+            value = pformat(values[name], width=85 - len(name), compact=True)
+        if field := kind.model_fields.get(name):  # A reader's run by an earlier release may have others.
+            lines += [f"# {line}" for line in textwrap.wrap(field.description or "", 86)]
+        lines.append(f"{name} = {value}")
+    return "\n".join(lines)
 
 
 def parse(assignments: Sequence[str], profile: str | None = None) -> dict[str, str]:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from html import escape
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 from repbook.evidence.estimate import Estimate
 from repbook.evidence.results import Claim, Results, RunUse, Verdict
@@ -41,8 +41,26 @@ _PLANNING: dict[bool | None, str] = {
     True: "Planned: the rule was fixed before any result was seen.",
     False: "Exploratory: some results had been seen when the rule was fixed.",
 }
+_PLAINLY = {
+    "reproduced": "held",
+    "not reproduced": "did not hold",
+    "yes": "answered yes",
+    "no": "answered no",
+    "mixed": "answered differently from case to case",
+    "not settled": "left open",
+    "not tested": "not tested",
+}
 _ORIGINS = {"trained": "trained now", "stored": "read from the run store", "committed": "read from committed records"}
 _CARD = "border:1px solid rgba(128,128,128,.35);border-radius:6px;padding:.7em 1em;margin:.6em 0"
+
+
+class Measured(NamedTuple):
+    """Something that a source said, and what was found, with no verdict."""
+
+    statement: str
+    reported: str
+    found: str
+    anchor: str
 
 
 def badge(claim: Claim, verdict: Verdict | None = None) -> str:
@@ -59,9 +77,17 @@ def badge(claim: Claim, verdict: Verdict | None = None) -> str:
 
 def tally(claims: Sequence[Claim]) -> str:
     """How many claims came out each way."""
-    ordered = sorted(claims, key=lambda claim: (claim.kind != "replication", list(_LOOKS).index(claim.verdict)))
-    counts = Counter(claim.outcome for claim in ordered)
-    return ", ".join(f"{count} {outcome}" for outcome, count in counts.items()) or "no claims"
+    return ", ".join(f"{count} {outcome}" for outcome, count in _counts(claims).items()) or "no claims"
+
+
+def plain_tally(claims: Sequence[Claim]) -> str:
+    """The end of a sentence that says the same, to a reader who does not yet know the book's words for verdicts."""
+    parts = []
+    for replications, words in ((True, "checks {} claim{} of the original author's"), (False, "asks {} question{}")):
+        if own := [claim for claim in claims if (claim.kind == "replication") == replications]:
+            counts = ", ".join(f"{count} {_PLAINLY[outcome]}" for outcome, count in _counts(own).items())
+            parts.append(f"{words.format(len(own), 's' * (len(own) > 1))} ({counts})")
+    return ", and ".join(parts) or "makes no claims"
 
 
 def effect_lines(claim: Claim) -> str:
@@ -89,6 +115,7 @@ def claim_card(claim: Claim, estimates: Sequence[Estimate], why_the_rule: str = 
         "The source reported": claim.reported,
         "About the rule": why_the_rule,
         "Still different from the source": claim.differs,
+        "Note": claim.note,
     }
     notes = {name: note for name, note in notes.items() if note}
     about = " ".join(filter(None, [_KINDS.get(claim.kind), _PLANNING.get(claim.planned)]))
@@ -118,18 +145,25 @@ def group_card(claims: Sequence[Claim]) -> Output:
     return Output(block("claim", html, _CARD), "\n".join(text))
 
 
-def source_table(claims: Sequence[Claim]) -> Output:
-    """Every replication: what the source said, with a link to the evidence, and what we found."""
-    if not (said := [claim for claim in claims if claim.kind == "replication"]):
+def source_table(claims: Sequence[Claim], measured: Sequence[Measured] = ()) -> Output:
+    """All that the source said, with a link to the evidence, and what we found."""
+    said = [claim for claim in claims if claim.kind == "replication"]
+    if not (said or measured):
         return Output(block("sources", PENDING), PENDING)
-    rows = [
-        [
-            f'{_linked(claim)}<div style="{MUTED}">{escape(claim.reported)}</div>',
-            f'{badge(claim)} <em>{escape(claim.scope)}</em><div style="font-size:.9em">{effect_lines(claim)}</div>',
-        ]
+    found = [
+        f'{badge(claim)} <em>{escape(claim.scope)}</em><div style="font-size:.9em">{effect_lines(claim)}</div>'
         for claim in said
     ]
-    return Output(block("sources", table(["The source said", "We found"], rows)), "\n".join(map(_as_text, said)))
+    found += [
+        f'<em>Measured, with no verdict</em><div style="font-size:.9em">{escape(each.found)}</div>' for each in measured
+    ]
+    statements: list[Claim | Measured] = [*said, *measured]
+    rows = [
+        [f'{_linked(each)}<div style="{MUTED}">{escape(each.reported)}</div>', finding]
+        for each, finding in zip(statements, found, strict=True)
+    ]
+    text = [*map(_as_text, said), *(f"[measured] {each.statement}: {each.found}" for each in measured)]
+    return Output(block("sources", table(["The source said", "We found"], rows)), "\n".join(text))
 
 
 def pending_summary(profile: str, sample: bool) -> Output:
@@ -161,7 +195,8 @@ def summary(
         html += (
             f'<details style="font-size:.9em"><summary>Runs that were read, not trained</summary>{listing}</details>'
         )
-    line = f"<strong>This run</strong>{f' ({results.profile} profile)' * profiled}: {tally(results.claims)}"
+    budget = f" ({_PROFILES[results.profile]})" * (profiled and results.profile != "published")
+    line = f"<strong>This run</strong>{budget} {plain_tally(results.claims)}."
     html = f"<details><summary>{line}</summary>{html}</details>"
     text = "\n".join([*map(_as_text, results.claims), *(f"{name}: {fact}" for name, fact in facts.items())])
     return _with_warning(Output(block("summary", html, _CARD), text), results.data == "sample")
@@ -175,6 +210,11 @@ def by_statement(claims: Sequence[Claim]) -> list[list[Claim]]:
     return list(groups.values())
 
 
+def _counts(claims: Sequence[Claim]) -> Counter[str]:
+    ordered = sorted(claims, key=lambda claim: (claim.kind != "replication", list(_LOOKS).index(claim.verdict)))
+    return Counter(claim.outcome for claim in ordered)
+
+
 def _as_text(claim: Claim) -> str:
     about = "; ".join(filter(None, [claim.kind, claim.scope]))
     return f"[{claim.outcome}] {claim.statement}" + (about and f" ({about})")
@@ -186,7 +226,7 @@ def _about(claim: Claim) -> str:
     return ", ".join(filter(None, [claim.kind, planning, published]))
 
 
-def _linked(claim: Claim) -> str:
+def _linked(claim: Claim | Measured) -> str:
     statement = escape(claim.statement)
     return f'<a href="#{escape(claim.anchor)}">{statement}</a>' if claim.anchor else statement
 

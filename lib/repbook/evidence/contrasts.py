@@ -8,11 +8,12 @@ import numpy as np
 from scipy.special import stdtrit
 
 from repbook.evidence.estimate import Estimate
-from repbook.evidence.intervals import UPPER, over_seeds
+from repbook.evidence.intervals import UPPER, over_seeds, wilson
 from repbook.evidence.rules import Region
 from repbook.messages.errors import UserError
 
 POOLED = "runs, with the seed noise of the repeated arms standing in for that of the others"
+AGREED = "test examples, as the seeds agree exactly"
 MOST_SEEDS = 10_000
 
 
@@ -47,14 +48,30 @@ def contrast(table: Any, weights: Mapping[Any, float], *, sampling_error: float 
 def accuracy_gap(table: Any, more: Sequence[Any], less: Sequence[Any] = (), *, examples: int) -> Estimate | None:
     """The mean accuracy of the arms in `more` less that of those in `less`, or None if the table lacks one of them.
 
-    This is `contrast`, in which an arm with one seed also gets the noise of a test set of so many `examples`.
+    This is `contrast`, in which an arm with one seed also gets the noise of a test set of so many `examples`. Seeds
+    that all give the same result say nothing of the noise, so the interval is then over the choice of examples.
     """
     if not more or not all(arm in table for arm in [*more, *less]):
         return None
     weights = {arm: 1 / len(more) for arm in more} | {arm: -1 / len(less) for arm in less}
+    scores = table[list(weights)].dropna(how="all")
+    by_seed = scores.to_numpy() @ list(weights.values())
+    if len(by_seed) > 1 and np.ptp(by_seed) < 0.01 / examples:  # Less than one example's worth is rounding.
+        return _over_examples([(weight, scores[arm].mean()) for arm, weight in weights.items()], examples)
     single = {arm: table[arm].mean() for arm in weights if table[arm].count() == 1}
     variance = sum(weights[arm] ** 2 * share * (1 - share) for arm, share in single.items()) / examples
     return contrast(table, weights, sampling_error=math.sqrt(variance))
+
+
+def _over_examples(terms: Sequence[tuple[float, float]], examples: int) -> Estimate:
+    """A sum of weights times shares, with Newcombe's interval, which joins the shares' own Wilson intervals.
+
+    It takes the shares as independent. Models mostly fail on the same examples, so it errs on the wide side.
+    """
+    parts = [wilson(share, examples, AGREED).scaled(weight) for weight, share in terms]
+    values, ends = np.array([part.value for part in parts]), np.array([part.bounds for part in parts])
+    below, above = np.linalg.norm(ends - values[:, None], axis=0)
+    return Estimate(values.sum(), values.sum() - below, values.sum() + above, examples, AGREED)
 
 
 def seeds_needed(estimate: Estimate, region: Region) -> int | None:

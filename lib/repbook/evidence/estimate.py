@@ -6,13 +6,16 @@ from typing import SupportsFloat
 
 from repbook.messages.errors import UserError
 
+POINTS = " points"
+
 
 @dataclass(frozen=True)
 class Estimate:
     """A value, the ends of its 95% interval, and the `n` things (`interval_over`, a plural noun) that were sampled.
 
     Without ends it is exact if `interval_over` is None. Otherwise its uncertainty is unknown, as with a single seed.
-    `format(estimate, ".1%")` gives "97.6% (97.4% to 97.8%)".
+    `format(estimate, ".1%")` gives "97.6% (97.4% to 97.8%)". For a difference of shares, the format "+.1f points"
+    gives "+0.7 points (+0.1 to +1.3)".
     """
 
     value: float
@@ -54,6 +57,9 @@ class Estimate:
     def __format__(self, spec: str) -> str:
         if not math.isfinite(self.value):
             return "undefined"
+        if spec.endswith(POINTS):
+            value, space, interval = format(self.scaled(100), spec.removesuffix(POINTS)).partition(" ")
+            return f"{value}{POINTS}{space}{interval}"
         value = format_number(self.value, spec)
         if self.low is None or self.high is None:
             return value

@@ -46,7 +46,12 @@ def proportion(flags: Any, *, over: str = "examples") -> Estimate:
         return Estimate(math.nan, n=n, interval_over=over)
     if not np.isin(column, (0, 1)).all():
         raise UserError("proportion takes flags that are true or false. Use mean_of for other values.")
-    share, pull = column.mean(), ndtri(UPPER) ** 2 / n
+    return wilson(column.mean(), n, over)
+
+
+def wilson(share: float, n: int, over: str) -> Estimate:
+    """A share of `n` things, with Wilson's score interval."""
+    pull = ndtri(UPPER) ** 2 / n
     centre = (share + pull / 2) / (1 + pull)
     half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     return Estimate(share, np.clip(centre - half, 0, share), np.clip(centre + half, share, 1), n, over)

@@ -57,6 +57,7 @@ class Report:
         self._metrics: dict[str, Metric] = {}
         self._questions: dict[str, Question] = {}
         self._cards: dict[str, DisplayHandle | None] = {}
+        self._measured: dict[str, cards.Measured] = {}
         self._summary: DisplayHandle | None = None
         self._source_table: DisplayHandle | None = None
 
@@ -174,6 +175,7 @@ class Report:
         untested: str | None = None,
         planned: bool | None = None,
         separately: bool = False,
+        note: str = "",
     ) -> None:
         """Answer a question of our own, and show its card. For a yes, every effect must hold.
 
@@ -181,7 +183,7 @@ class Report:
         equal. Below it the claim is `not tested`, and shows its effects beside the published verdict. So it is if it
         has no effects, or one that this run did not measure. The other options are those of `claim`.
         """
-        wording = {"scope": scope, "anchor": anchor, "planned": planned, "separately": separately}
+        wording = {"scope": scope, "anchor": anchor, "planned": planned, "separately": separately, "note": note}
         self._ask("extension", id, statement, effects, needs, untested, **wording)
 
     def claim(
@@ -199,6 +201,7 @@ class Report:
         differs: str = "",
         planned: bool | None = None,
         separately: bool = False,
+        note: str = "",
     ) -> None:
         """Judge a claim on metrics that are already recorded: each one named in `effects` must lie in its region.
 
@@ -206,6 +209,7 @@ class Report:
         above the evidence. `untested` is a reason not to judge it. `unsettled` says why this budget may not settle
         it, and is shown only if it does not. `planned` says whether the rule was fixed before any result for its
         question was seen. With `separately`, each effect is a case of its own, such as a model, with its own answer.
+        A `note` is shown on the card, and has no part in the verdict.
         """
         self._require_data()
         regions = dict(effects or {})
@@ -217,9 +221,13 @@ class Report:
             raise UserError(f"The claim '{id}' rests on '{missing[0]}'. Record that first, with report.metric.")
         wording: dict[str, Any]
         wording = {"id": id, "statement": statement, "scope": scope, "reported": reported, "anchor": anchor}
-        wording |= {"kind": kind, "differs": differs, "planned": planned, "separately": separately}
+        wording |= {"kind": kind, "differs": differs, "planned": planned, "separately": separately, "note": note}
         self._questions[id] = Question(wording, regions, untested, unsettled)
         self._cards[id] = display(self._card(id), display_id=True)
+
+    def source_said(self, statement: str, *, reported: str, found: str, anchor: str = "") -> None:
+        """Add to the source's table something that it said, and what we `found`, where no rule can judge it."""
+        self._measured[statement] = cards.Measured(statement, reported, found, anchor)
 
     def verdict(self, id: str) -> Verdict:
         """The verdict on a claim that was made above."""
@@ -269,7 +277,7 @@ class Report:
         if self._summary:
             self._summary.update(summary)
         if self._source_table:
-            self._source_table.update(cards.source_table(results.claims))
+            self._source_table.update(cards.source_table(results.claims, list(self._measured.values())))
         content = results.as_json()
         metrics = {
             name: {"value": content["metrics"][name]["value"], "tolerance": metric.tolerance}

@@ -33,7 +33,7 @@ class Claim(_Record):
     `kind` says whether the source made the claim (a replication) or we did (an extension); a claim made by
     `Report.claim` may have none. `planned` says whether the rule was fixed before any result for its question was seen.
     `differs` is what still differs from the source's protocol. A claim that this run could not test carries the
-    `published` edition's verdict.
+    `published` edition's verdict. A `note` is shown on the card, and has no part in the verdict.
     """
 
     id: str
@@ -54,6 +54,7 @@ class Claim(_Record):
     answers: list[Verdict] = []
     separately: bool = False
     planned: bool | None = None
+    note: str = ""
 
     @property
     def mixed(self) -> bool:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from repbook.evidence.estimate import Estimate
+from repbook.evidence.estimate import POINTS, Estimate
 from repbook.evidence.results import Verdict
 from repbook.messages.errors import UserError
 
@@ -199,4 +199,6 @@ def _limit(limit: float, spec: str) -> str:
     """A limit in the metric's unit but never rounded to the metric's precision, since it is the rule."""
     if limit == 0:
         return "0"
+    if spec.endswith(POINTS):
+        return f"{limit * 100:g} point{'s' * (abs(limit) != 0.01)}"
     return f"{limit * 100:g}%" if spec.endswith("%") else f"{limit:g}"

@@ -1,4 +1,4 @@
-"""The site's ways to the library: its wheel, and where the repository is known, links to that and to Colab."""
+"""The site's downloads: the library's wheel, the labs, and links to the repository and to Colab."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from sphinx import addnodes
 from sphinx.application import Sphinx
 from sphinx.config import Config
 
-from repbook.edition import colab, installing, notebooks
+from repbook.edition import colab, installing, labs, notebooks
 from repbook.edition.chapters import CHAPTERS, Chapter
 
 GUIDE = "book/guide/installing"
@@ -33,8 +33,18 @@ def other_ways(chapter: Chapter) -> str:
         return ""
     text = f"Or install it from [the repository]({address}), with `%pip install git+{address}`."
     if installing.on_github(address):
-        text += f"\n\n[Open in Colab]({colab.link(chapter, address)}) gives you a copy whose first cell installs it."
+        link = colab.link(chapter.notebook.name, address)
+        text += f"\n\n[Open in Colab]({link}) gives you a copy whose first cell installs it."
     return text
+
+
+def ways_to_the_lab(chapter: Chapter) -> str:
+    """Markdown that offers a chapter's lab."""
+    name, address = labs.file_name(chapter), installing.repository()
+    text = f'<a href="{name}" download>Download the lab</a>'
+    if address and installing.on_github(address):
+        text += f" or [open the lab in Colab]({colab.link(name, address)})"
+    return f"{text}. It is a notebook with this page's lesson and exercises, and without the solutions."
 
 
 def link_wheel(app: Sphinx, document: nodes.document) -> None:
@@ -45,12 +55,19 @@ def link_wheel(app: Sphinx, document: nodes.document) -> None:
 
 
 def write(app: Sphinx, error: Exception | None) -> None:
-    """Write the wheel beside the chapters' pages, and the notebooks for Colab."""
+    """Write the wheel and the labs beside the chapters' pages, and the notebooks for Colab."""
     if error is not None or app.builder.format != "html" or GUIDE not in app.env.found_docs:
         return
-    installing.write_wheel(Path(app.outdir) / "book")
-    if (address := installing.repository()) and installing.on_github(address):
-        (folder := Path(app.outdir) / colab.FOLDER).mkdir(exist_ok=True)
-        for chapter in CHAPTERS:
-            if chapter.notebook.is_file():
-                (folder / chapter.notebook.name).write_bytes(notebooks.serialise(colab.notebook(chapter, address)))
+    site, address = Path(app.outdir), installing.repository() or ""
+    installing.write_wheel(site / "book")
+    for chapter in (chapter for chapter in CHAPTERS if chapter.notebook.is_file()):
+        files, has_lab = {}, labs.is_offered(notebooks.read(chapter.notebook).cells)
+        if has_lab:
+            files["book", labs.file_name(chapter)] = labs.notebook(chapter)
+        if installing.on_github(address):
+            files[colab.FOLDER, chapter.notebook.name] = colab.notebook(chapter, address)
+            if has_lab:
+                files[colab.FOLDER, labs.file_name(chapter)] = colab.notebook(chapter, address, lab=True)
+        for (folder, name), notebook in files.items():
+            (site / folder).mkdir(exist_ok=True)
+            (site / folder / name).write_bytes(notebooks.serialise(notebook))

@@ -2,7 +2,6 @@
 
 import json
 import re
-from pprint import pformat
 from typing import Any
 
 from docutils import nodes
@@ -10,18 +9,18 @@ from nbformat.v4 import new_markdown_cell
 from sphinx.application import Sphinx
 from sphinx.util import logging
 
-from repbook.edition import own_notebooks
+from repbook.edition import labs, own_notebooks, parameters
 from repbook.edition.chapters import Chapter
-from repbook.edition.notebooks import INJECTED, is_install_note, stopped_early, tags
+from repbook.edition.notebooks import INJECTED, SOLUTION, is_folded, is_install_note, stopped_early, tags
 from repbook.edition.site import downloads, sources
 from repbook.edition.site.plots import PLOTLY_MIME, plot_html
 from repbook.evidence.results import METRICS_MIME, RESULTS_MIME
 
 PUBLISHED_RUN = "In the published run"
 STOPPED = "This run stopped early, so the page shows outputs only as far as the cell that failed."
-FOLDED = {"parameters": "the parameters", INJECTED: "the parameters given to this run", "claims": "the rule"}
-SOLUTION = "solution"
-FURTHER_STUDIES = "Further studies"
+PARAMETERS = {"parameters": "the parameters", INJECTED: "the parameters given to this run"}
+CONTENTS = {"claims": "the rule", "check": "the check"}
+"""What the bar of a folded cell calls its code, by the cell's tag."""
 
 
 def prepare_notebook(app: Sphinx, page: str, source: list[str]) -> None:
@@ -32,12 +31,15 @@ def prepare_notebook(app: Sphinx, page: str, source: list[str]) -> None:
     notebook["metadata"].setdefault("language_info", {"name": "python", "pygments_lexer": "ipython3"})
     results = (chapter := sources.chapter_at(page)) and sources.results_of(app.env, chapter)
     for cell in notebook["cells"]:
-        if results and "parameters" in cell["metadata"].get("tags", []):
-            cell["source"] = _with_values("".join(cell["source"]), results.parameters)
+        if chapter and "parameters" in tags(cell):
+            values = results.parameters if results else None
+            cell["source"] = parameters.described("".join(cell["source"]), chapter.settings(), values)
         if cell["cell_type"] == "code":
             cell["outputs"] = [shown for output in cell["outputs"] if (shown := _for_the_page(output))]
-            _fold(cell["metadata"])
+            _fold(cell)
+    notebook["cells"] = _without_stacks(notebook["cells"])
     if chapter:
+        _offer_the_lab(notebook["cells"], chapter)
         _show_how_to_run(notebook["cells"], chapter)
     if page.startswith(f"{own_notebooks.FOLDER}/"):
         _give_a_title(notebook, page.rpartition("/")[2])
@@ -68,23 +70,32 @@ def finish_page(app: Sphinx, document: nodes.document) -> None:
 def fold_further_studies(app: Sphinx, document: nodes.document, page: str) -> None:
     """Fold each section under the heading "Further studies" behind its own heading."""
     for section in document.findall(nodes.section):
-        if section[0].astext() == FURTHER_STUDIES:
+        if section[0].astext() == labs.FURTHER_STUDIES:
             for study in (child for child in section.children if isinstance(child, nodes.section)):
                 study.insert(0, nodes.raw("", '<details class="repbook-study"><summary>', format="html"))
                 study.insert(2, nodes.raw("", "</summary>", format="html"))
                 study.append(nodes.raw("", "</details>", format="html"))
 
 
-def _with_values(source: str, values: dict[str, Any]) -> str:
-    """The parameters cell with the values that this run had, each under the comment that explains it."""
-    lines: list[str] = []
-    above = ""
-    for line in source.splitlines():
-        if (found := re.match(r"(\w+) = [^#]*(#.*)?", line)) and found[1] in values:
-            value = pformat(values[found[1]], width=85 - len(found[1]), compact=True)
-            lines += filter(None, [found[2] or above, f"{found[1]} = {value}"])
-        above = line if line.startswith("#") else ""
-    return "\n".join(lines)
+def _without_stacks(cells: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Join folded cells whose bars would touch. The parameters and a solution keep a bar of their own."""
+
+    def joins(cell: dict[str, Any]) -> bool:
+        return is_folded(cell) and {*PARAMETERS, "hide-cell"}.isdisjoint(tags(cell))
+
+    joined: list[dict[str, Any]] = []
+    for cell in cells:
+        if joined and joins(cell) and joins(joined[-1]) and not joined[-1]["outputs"]:
+            cell["source"] = "".join([*joined.pop()["source"], "\n\n", *cell["source"]])
+        joined.append(cell)
+    return joined
+
+
+def _offer_the_lab(cells: list[dict[str, Any]], chapter: Chapter) -> None:
+    for cell in cells:
+        if labs.LAB in tags(cell):
+            text = f"{downloads.ways_to_the_lab(chapter)}\n\n{''.join(cell['source'])}"
+            cell["source"] = f":::{{admonition}} Work through this chapter as a lab\n:class: tip\n\n{text}\n:::"
 
 
 def _show_how_to_run(cells: list[dict[str, Any]], chapter: Chapter) -> None:
@@ -113,14 +124,16 @@ def _for_the_page(output: dict[str, Any]) -> dict[str, Any] | None:
     return output
 
 
-def _fold(metadata: dict[str, Any]) -> None:
-    for tag, what in FOLDED.items():
-        if tag in metadata.get("tags", []):
-            metadata["tags"] = sorted({*metadata["tags"], "hide-input"})
-            metadata["mystnb"] = {"code_prompt_show": f"Show {what}", "code_prompt_hide": f"Hide {what}"}
-    if SOLUTION in metadata.get("tags", []):
-        metadata["tags"] = sorted({*metadata["tags"], "hide-cell"})
+def _fold(cell: dict[str, Any]) -> None:
+    metadata = cell["metadata"]
+    if SOLUTION in tags(cell):
+        metadata["tags"] = sorted({*tags(cell), "hide-cell"})
         metadata["mystnb"] = {"code_prompt_show": "Solution", "code_prompt_hide": "Solution"}
+    elif "hide-cell" not in tags(cell) and (is_folded(cell) or PARAMETERS.keys() & tags(cell)):
+        metadata["tags"] = sorted({*tags(cell), "hide-input"})
+        for tag, what in (PARAMETERS | CONTENTS).items():
+            if tag in tags(cell):
+                metadata["mystnb"] = {"code_prompt_show": f"Show {what}", "code_prompt_hide": f"Hide {what}"}
 
 
 def _mark_discussion(document: nodes.document, *, other_run: bool) -> None:
