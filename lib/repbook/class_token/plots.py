@@ -233,7 +233,7 @@ def single_heads(shares: Mapping[str, Mapping[str, Estimate]]) -> go.Figure:
             figure.add_bar(x=heads.tolist(), y=values, name=name, marker_color=colour, **hover)
         figure.update_xaxes(title="head", showgrid=False).update_yaxes(title="share of the answer", tickformat=".0%")
         panels[title(model)] = figure
-    return figures.panels(panels, columns=1, height=180).update_layout(barmode="overlay")
+    return figures.panels(panels, columns=1, height=190, share_y=True).update_layout(barmode="overlay")
 
 
 def joint_heads(shares: Mapping[str, Mapping[str, Estimate]]) -> go.Figure:
