@@ -57,7 +57,7 @@ from repbook.edition.parameters import Request
 from repbook.settings import ChapterSettings
 
 chapters.CHAPTERS = (toy := chapters.Chapter(7, "toy"),)
-verification.MEASUREMENTS["toy"] = {"spread": 1}
+verification.MEASUREMENTS["toy"], verification.COSTLY = {"spread": 1}, []
 for step in sys.argv[1:]:
     if step == "publish":
         request = Request(toy, ChapterSettings.resolve(profile="published"))
@@ -209,3 +209,4 @@ def test_every_measurement_that_is_sampled_is_in_the_edition():
     for chapter, functions in verification.MEASUREMENTS.items():
         kept = {path.name.rpartition("-")[0] for path in (environment.committed_runs_dir() / chapter).glob("*.npz")}
         assert functions.keys() <= kept
+    assert all(any(environment.committed_runs_dir().glob(f"*/{name}-*.npz")) for name in verification.COSTLY)

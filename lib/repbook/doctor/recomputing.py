@@ -19,12 +19,14 @@ from repbook.training.stepping import Stepper
 Work = Run | Measurement
 
 
-def recompute(report: Report, names: Sequence[str], unproven: Collection[str], answers: str) -> None:
+def recompute(
+    report: Report, names: Sequence[str], unproven: Collection[str], spared: Collection[str], answers: str
+) -> None:
     """Compute the named parts of what the report read from the edition, and write the answers to a JSON file.
 
-    `unproven` are changed definitions of the library. Each that a published result reaches must be put to the test, so
-    further parts are computed if the named ones do not reach it. The file says how each part `compared`, which
-    definitions were `tested`, and the `pairs` of each result's library hash as it was stored and as it is today.
+    `unproven` are changed definitions of the library. Further parts, but none that is `spared`, are computed to reach
+    those. The file says how each part `compared`, which definitions were `tested` and which all of the page's results
+    `reach`, and the `pairs` of each result's library hash as it was stored and as it is today.
     """
     runs = [run for run in report.runs if run.origin == "committed"]
     measurements = [measurement for measurement in report.measurements if measurement.committed]
@@ -32,7 +34,7 @@ def recompute(report: Report, names: Sequence[str], unproven: Collection[str], a
     works: dict[str, Work] = {run.job.key: run for run in sorted(runs, key=lambda run: run.job.flops)}
     for measurement in measurements:
         works.setdefault(measurement.function, measurement)
-    chosen = _covering(works, names, set(unproven))
+    chosen = _covering({name: work for name, work in works.items() if name not in spared}, names, set(unproven))
     compared = dict.fromkeys(names, Comparison(False, "the page does not read it from the edition"))
     for name, work in chosen.items():
         compared[name] = (
@@ -40,8 +42,8 @@ def recompute(report: Report, names: Sequence[str], unproven: Collection[str], a
         )
     pairs = {(run.record.library or run.job.library, run.job.library) for run in runs}
     pairs |= {(measurement.library, library.digest(measurement.reached)) for measurement in measurements}
-    content = {"compared": compared, "tested": sorted(_reach(chosen.values())), "pairs": sorted(pairs)}
-    Path(answers).write_text(json.dumps(content), encoding="utf-8")
+    content = {"tested": _reach(chosen.values()), "reach": _reach(works.values()), "pairs": pairs}
+    Path(answers).write_text(json.dumps({"compared": compared, **content}, default=sorted), encoding="utf-8")
 
 
 def _covering(works: Mapping[str, Work], names: Sequence[str], unproven: set[str]) -> dict[str, Work]:

@@ -15,7 +15,7 @@ from repbook.edition.chapters import Chapter, select
 from repbook.edition.execution import execute
 from repbook.evidence.results import RESULTS_MIME, Results, read_results
 from repbook.messages.errors import UserError
-from repbook.messages.wording import duration
+from repbook.messages.wording import duration, some
 from repbook.settings import environment
 from repbook.store import library, verified
 from repbook.store.records import RECORD, read_record
@@ -31,6 +31,11 @@ MEASUREMENTS = {
     "weight-clustering": {"window_losses": 30, "vote_in_spaces": 10, "ablate": 60},
 }
 """The measurements that are cheap enough, by the name of their function, with roughly the seconds that one takes."""
+COSTLY = [
+    *("probe_layers", "output_probe", "patched_answers", "head_shifts"),
+    *("source_maps", "journey", "geometry", "map_quality", "probes", "similarity", "compare", "lens_and_skips"),
+]
+"""Measurements that take many minutes. One is computed again only for changed code that no other result reaches."""
 
 
 def sample(chapter: Chapter, seed: int) -> dict[str, float]:
@@ -77,23 +82,32 @@ def _trial(chapters: Sequence[Chapter], seed: int) -> list[list[str]] | None:
     seconds = sum(PAGE_SECONDS + sum(chosen.values()) for chosen in samples.values())
     count = sum(map(len, samples.values()))
     print(f"Computing {count} runs and measurements and their pages again takes about {duration(seconds)}.", flush=True)
-    verdicts, pairs, tested = [], list[list[str]](), set[str]()
-    for chapter, chosen in samples.items():
-        unproven = publishing.changed_code(notebooks.read(chapter.notebook)) - tested
-        answers = _computed_again(chapter, list(chosen), sorted(unproven))
+    verdicts, pairs, tested, untested = [], list[list[str]](), set[str](), dict[Chapter, set[str]]()
+
+    def compute(chapter: Chapter, names: list[str], unproven: set[str], spared: list[str]) -> None:
+        answers = _computed_again(chapter, names, sorted(unproven - tested), spared)
         for name, (agrees, detail) in answers["compared"].items():
             print(f"{chapter.name}: {name} {'agrees' if agrees else 'DIFFERS'}: {detail}", flush=True)
             verdicts.append(agrees)
-        pairs, tested = pairs + answers["pairs"], tested.union(answers["tested"])
+        pairs.extend(answers["pairs"])
+        tested.update(answers["tested"])
+        untested[chapter] = unproven.intersection(answers["reach"])
+
+    for chapter, chosen in samples.items():
+        compute(chapter, list(chosen), publishing.changed_code(notebooks.read(chapter.notebook)), COSTLY)
+    for chapter in samples:
+        if all(verdicts) and (left := untested[chapter] - tested):
+            print(f"{chapter.name}: only a costly measurement reaches {some(sorted(left))}. Computing it.", flush=True)
+            compute(chapter, [], left, [])
     print(f"{sum(verdicts)} of {len(verdicts)} agree with the published edition.")
     return pairs if all(verdicts) else None
 
 
-def _computed_again(chapter: Chapter, names: list[str], unproven: list[str]) -> dict[str, Any]:
+def _computed_again(chapter: Chapter, names: list[str], unproven: list[str], spared: list[str]) -> dict[str, Any]:
     """Run the page from its records, which defines its models and measures, and compute the sample in a last cell."""
     with tempfile.TemporaryDirectory(prefix="repbook-verify-") as scratch:
         file, page = Path(scratch) / "answers.json", notebooks.read(chapter.notebook)
-        call = f"recompute(report, {names!r}, {unproven!r}, {str(file)!r})"
+        call = f"recompute(report, {names!r}, {unproven!r}, {spared!r}, {str(file)!r})"
         page.cells.append(new_code_cell(f"from repbook.doctor.recomputing import recompute\n{call}"))
         variables = {environment.CACHE: scratch, environment.OUT: scratch, environment.FRESH: ""}
         # The number of threads decides how sums are rounded, and the published runs were trained on one.
@@ -102,7 +116,7 @@ def _computed_again(chapter: Chapter, names: list[str], unproven: list[str]) -> 
         if outcome.interrupted:
             raise KeyboardInterrupt
         if outcome.failure:
-            return {"compared": {"the page": (False, outcome.failure.message)}, "pairs": [], "tested": []}
+            return {"compared": {"the page": (False, outcome.failure.message)}, "pairs": [], "tested": [], "reach": []}
         answers = json.loads(file.read_bytes())
     if _is_as_published(chapter):
         now = Results.model_validate(notebooks.displayed(outcome.notebook, RESULTS_MIME)[-1])
