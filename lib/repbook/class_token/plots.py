@@ -32,8 +32,8 @@ SWAPS = {
     "same_class": ("control: donor of the same class", NEUTRAL, "dash"),
 }
 BLOCKS = {
-    "blocked_before": ("blocked before layer k", PALETTE[2], "solid"),
-    "blocked_from": ("blocked from layer k on", PALETTE[5], "solid"),
+    "blocked_before": ("cut off before layer k", PALETTE[2], "solid"),
+    "blocked_from": ("cut off from layer k on", PALETTE[5], "solid"),
     "probe": ("probe of the class token at layer k", PALETTE[0], "dash"),
 }
 """Each intervention's name in a legend, its colour and its dashes."""
@@ -71,7 +71,7 @@ def architecture() -> go.Figure:
         "encoder": Box("encoder\n49 → 32 → 32", 1, colour=PALETTE[4]),
         "token": Box("class token\nin one arm only", 0, 1, PALETTE[0], dashed=True),
         "attention": Box("+ positions,\nself-attention", 1, 1, PALETTE[4]),
-        "readout": Box("readout\nthe switch", 1, 2, PALETTE[1]),
+        "readout": Box("readout\npicks one vector", 1, 2, PALETTE[1]),
         "classifier": Box("classifier\nReLU, linear", 2, 2, PALETTE[4]),
     }
     path = ["patches", "encoder", "attention", "readout", "classifier"]
@@ -233,7 +233,7 @@ def single_heads(shares: Mapping[str, Mapping[str, Estimate]]) -> go.Figure:
             figure.add_bar(x=heads.tolist(), y=values, name=name, marker_color=colour, **hover)
         figure.update_xaxes(title="head", showgrid=False).update_yaxes(title="share of the answer", tickformat=".0%")
         panels[title(model)] = figure
-    return figures.panels(panels, columns=1, height=190, share_y=True).update_layout(barmode="overlay")
+    return figures.panels(panels, columns=1, height=190).update_layout(barmode="overlay").update_yaxes(matches="y")
 
 
 def joint_heads(shares: Mapping[str, Mapping[str, Estimate]]) -> go.Figure:
@@ -258,7 +258,7 @@ def sources(shares: Mapping[str, Mapping[str, Estimate]]) -> go.Figure:
         title(model): {name: found[group] for group, name in GROUPS.items() if group in found}
         for model, found in shares.items()
     }
-    return figures.intervals(rows, x_title="share of what the best heads write", spec=".0%")
+    return figures.intervals(rows, x_title="share of what they write", spec=".0%")
 
 
 def attention_maps(pixels: np.ndarray, looks: Mapping[str, Mapping[str, np.ndarray]]) -> go.Figure:
