@@ -80,6 +80,6 @@ def made_up(validation=0, test=0):
 
     def one(job):
         scores = {f"{split}/{score}": draws[split].random() for split in draws for score in ("loss", "accuracy")}
-        return SimpleNamespace(job=job, digest=id(job), record=SimpleNamespace(scores=scores))
+        return SimpleNamespace(job=job, digest=id(job), record=SimpleNamespace(scores=scores, curve={}))
 
     return lambda jobs, *_: [one(job) for job in jobs]
