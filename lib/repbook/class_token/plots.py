@@ -240,12 +240,12 @@ def joint_heads(shares: Mapping[str, Mapping[str, Estimate]]) -> go.Figure:
     """A panel for each model, from its estimates called "best_<count>", "random_<count>" and "all"."""
     names = {"best": "the best heads", "random": "control: random heads"}
     looks: dict[str, Any] = {"colours": {names["random"]: NEUTRAL}, "dashes": {names["random"]: "dash"}, "spec": ".0%"}
+    looks["y_title"] = "share of the answer"
     panels = {}
     for model, found in shares.items():
         counts = [int(variant.removeprefix("best_")) for variant in found if variant.startswith("best_")]
         series = {name: [found[f"{kind}_{count}"] for count in counts] for kind, name in names.items()}
-        titles = {"x_title": "heads patched together", "y_title": "share of the answer"}
-        figure = figures.curves(series, counts, **titles, **looks)
+        figure = figures.curves(series, counts, x_title="heads patched together", **looks)
         line = {"color": PALETTE[1], "width": 1.5, "dash": "dot"}
         figure.add_scatter(x=counts, y=[found["all"].value] * len(counts), mode="lines", line=line, name="all heads")
         panels[title(model)] = figure.update_xaxes(tickvals=counts).update_yaxes(rangemode="tozero")
