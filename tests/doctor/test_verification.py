@@ -161,6 +161,14 @@ def test_a_loss_is_judged_by_its_fall_and_a_score_by_its_size_or_its_seeds(name,
     assert compare_runs(record, moved(record, name, by), 2.03, arm).agrees == agrees
 
 
+def test_a_measured_score_may_move_by_the_range_of_its_seeds():
+    seeds = [{"score": 0.19}, {"score": 0.22}]
+    found = [
+        compare_arrays({"score": 0.2}, {"score": now}, arm=arm).agrees for now in (0.18, 0.16) for arm in ([], seeds)
+    ]
+    assert found == [False, True, False, False]
+
+
 def test_a_map_is_judged_by_its_neighbours_and_not_by_its_coordinates():
     points, others = np.split(load_digits().data[:400], 2)
     first, second, of_others = (

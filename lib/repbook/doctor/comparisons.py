@@ -49,9 +49,15 @@ def compare_runs(then: Record, now: Record, first_loss: float, arm: Sequence[Rec
     return _worst(moves)
 
 
-def compare_arrays(then: Mapping[str, Any], now: Mapping[str, Any], clouds: Sequence[np.ndarray] = ()) -> Comparison:
+def compare_arrays(
+    then: Mapping[str, Any],
+    now: Mapping[str, Any],
+    clouds: Sequence[np.ndarray] = (),
+    arm: Sequence[Mapping[str, Any]] = (),
+) -> Comparison:
     """Compare arrays by name. Their mean absolute difference may be 5% of their mean size.
 
+    A single score may instead move by the range that the seeds of its `arm` span, where that is wider.
     Coordinates for the points of one of the `clouds` that were mapped are maps, and are compared by `_map_move`.
     """
     if odd := sorted(name for name in {*then, *now} if _shape(then, name) != _shape(now, name)):
@@ -65,7 +71,9 @@ def compare_arrays(then: Mapping[str, Any], now: Mapping[str, Any], clouds: Sequ
         elif old.dtype.kind in "US":
             moves[name] = _Move(float((old != new).mean()), TOLERANCE)
         else:
-            moves[name] = _array_move(old.astype(float), new.astype(float))
+            by, allowed = _array_move(old.astype(float), new.astype(float))
+            span = 0 if old.ndim else np.ptp([float(own[name]) for own in (then, *arm) if name in own])
+            moves[name] = _Move(by, max(allowed, span))
     return _worst(moves)
 
 

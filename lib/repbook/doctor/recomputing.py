@@ -13,6 +13,7 @@ from repbook.analysis import points, projection
 from repbook.doctor.comparisons import Comparison, compare_arrays, compare_runs
 from repbook.evidence import Report
 from repbook.store import Measurement, library
+from repbook.store.code import fingerprint
 from repbook.training import Execution, Run, pick_device, train
 from repbook.training.stepping import Stepper
 
@@ -38,7 +39,9 @@ def recompute(
     compared = dict.fromkeys(names, Comparison(False, "the page does not read it from the edition"))
     for name, work in chosen.items():
         compared[name] = (
-            _run_again(work, runs, report.settings.device) if isinstance(work, Run) else _measure_again(work)
+            _run_again(work, runs, report.settings.device)
+            if isinstance(work, Run)
+            else _measure_again(work, measurements)
         )
     pairs = {(run.record.library or run.job.library, run.job.library) for run in runs}
     pairs |= {(measurement.library, library.digest(measurement.reached)) for measurement in measurements}
@@ -76,10 +79,22 @@ def _arm(run: Run) -> Any:
     return re.sub(r"seed \d+", "", run.job.title), setup
 
 
-def _measure_again(measurement: Measurement) -> Comparison:
+def _measure_again(measurement: Measurement, measurements: Sequence[Measurement]) -> Comparison:
     """The points of each map that it makes are kept, so that the maps can be judged by them."""
     with mock.patch.object(projection, "as_points", wraps=points.as_points) as mapped:
         again = measurement.compute()
     clouds = (np.asarray(call.args[0]) for call in mapped.call_args_list)
     distinct = {points.fingerprint(cloud): cloud for cloud in clouds if cloud.shape[1] > 3}  # The others are maps.
-    return compare_arrays(measurement, again, list(distinct.values()))
+    arm = [own for own in measurements if own.function == measurement.function and _repeats(own, measurement)]
+    return compare_arrays(measurement, again, list(distinct.values()), arm)
+
+
+def _repeats(one: Measurement, other: Measurement) -> bool:
+    """Whether two measurements' arguments differ only in a seed, or in a run of the same arm."""
+
+    def alike(first: Any, second: Any) -> bool:
+        if isinstance(first, Run) and isinstance(second, Run):
+            return _arm(first) == _arm(second)
+        return first is second or fingerprint(first).digest == fingerprint(second).digest
+
+    return all(name == "seed" or alike(value, other.arguments.get(name)) for name, value in one.arguments.items())

@@ -25,8 +25,8 @@ class Measurement(Mapping[str, np.ndarray]):
     """Arrays by name. `committed` says that they were read from the published edition.
 
     If the function returned one number or one array, its name is "value", and `float` or `np.asarray` gives it too.
-    `compute` works the arrays out again and stores nothing. `library` is the hash of the code of repbook's that
-    computed them, and `reached` has the names by which the function reaches such code today.
+    `compute` works the arrays out again from the same `arguments`, and stores nothing. `library` is the hash of the
+    code of repbook's that computed them, and `reached` has the names by which the function reaches such code today.
     """
 
     arrays: Mapping[str, np.ndarray]
@@ -35,6 +35,7 @@ class Measurement(Mapping[str, np.ndarray]):
     compute: Callable[[], Mapping[str, Any]]
     library: str
     reached: frozenset[str]
+    arguments: Mapping[str, Any]
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.arrays[name]
@@ -76,7 +77,7 @@ def measure_once(function: Callable[..., Any], *arguments: Any, device: str | No
     code = fingerprint(function, arguments, names=names | getattr(function, "keywords", {}))
     kind, today = _name(function), library.digest(code.reached)
     call = partial(function, *arguments, **({} if device is None else {"device": device}))
-    result = partial(Measurement, compute=lambda: _as_arrays(call(), kind), reached=code.reached)
+    result = partial(Measurement, compute=lambda: _as_arrays(call(), kind), reached=code.reached, arguments=names)
     for path, made_with in () if environment.fresh() else _places(kind, code, today):
         if (found := _read(path, code)) is not None:
             return result(found, path, not path.is_relative_to(environment.cache_dir()), library=made_with)
