@@ -218,6 +218,7 @@ def test_ctrl_c_saves_every_run_and_each_resumes_to_the_same_weights(on_gpu):
     def said(device):
         from repbook.training import sharing, sweep
 
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in a shell's background ignores it.
         seen = set()
 
         def press(job, step):
