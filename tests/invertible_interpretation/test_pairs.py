@@ -57,3 +57,9 @@ def test_the_cast_gives_the_class_away_in_the_biased_part_alone():
     assert agree.pop("biased") == 1 and max(agree.values()) < 0.2
     _, labels, casts = (np.split(column, 2) for column in parts["known"])
     assert (labels[0] == labels[1]).all() and (casts[0] != casts[1]).all()
+
+
+def test_no_test_image_has_a_colour_that_was_trained_on(layer):
+    trained_on = torch.cat([layer.known.colours, layer.pairs["colour"].z[:, 0, :3].float()])
+    nearest = torch.cdist(layer.test.colours, trained_on, p=float("inf")).amin(dim=1)
+    assert nearest.min() > 5e-4  # The pairs are rounded to half precision.

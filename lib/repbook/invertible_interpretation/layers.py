@@ -105,12 +105,12 @@ class Layer:
     @cached_property
     def known(self) -> Digits:
         """Up to 20,000 of the training images, each in one random colour."""
-        return self._digits({name: column[:MEASURED] for name, column in self.data.train.items()})
+        return self._digits({name: column[:MEASURED] for name, column in self.data.train.items()}, self.seed)
 
     @cached_property
     def test(self) -> Digits:
-        """The test images, each in one random colour."""
-        return self._digits(self.data.test)
+        """The test images, each in one random colour. Their seed is beyond any run's, so no colour was trained on."""
+        return self._digits(self.data.test, self.seed + 2**31)
 
     @cached_property
     def pairs(self) -> dict[str, Pairs]:
@@ -136,11 +136,11 @@ class Layer:
         kind = " ".join(f"{gap:.2f}" for gap in style.difference)
         return self._named(torch.where(flip, encoded.flip(2), encoded), f"sketches {kind}")
 
-    def _digits(self, split: Batch) -> Digits:
+    def _digits(self, split: Batch, seed: int) -> Digits:
         grey, labels = to_grey(split["pixels"]), split["labels"]
-        colours = torch.rand(len(labels), 3, generator=torch.Generator().manual_seed(self.seed))
+        colours = torch.rand(len(labels), 3, generator=torch.Generator().manual_seed(seed))
         mean, deviation = self.posterior(tint(grey, colours))
-        return Digits(grey, labels, colours, mean, _drawn(mean, deviation, self.seed + 1))
+        return Digits(grey, labels, colours, mean, _drawn(mean, deviation, seed + 1))
 
     def _encoded_pairs(self, draw: Callable[[Tensor], Grey]) -> Float[Tensor, "2 pair 2 latent"]:
         """Encode, a chunk of training images at a time, the two images that `draw` makes for each, in one colour."""
