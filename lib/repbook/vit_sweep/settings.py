@@ -41,6 +41,7 @@ _PUBLISHED = {
     "silenced_heads": (1, 2),
     "plain_width": 96,
     "plain_steps": 9000,
+    "local_seeds": 3,
     "cnn_width": 84,
     "cnn_steps": (300, 1500, 7500),
     "best_width": 128,
@@ -49,7 +50,7 @@ _PUBLISHED = {
     "study_width": 64,
     "study_steps": 1500,
     "ablation_tflop": 2,
-    "patchings": ("8/4", "4/4", "4/2", "2/2", "4/1"),
+    "patchings": ("8/4", "4/4", "4/2", "2/2", "4/1", "1/1"),
     "plateau_widths": SOURCE_WIDTHS[1:],
 }
 _SMOKE = {
