@@ -92,6 +92,16 @@ def test_the_line_of_counts_needs_none_of_the_book_s_own_words():
     for verdict in ("inconclusive", "supported"):
         report.extension(verdict, "Does it win?", *effects(verdict))
     assert BeautifulSoup(cards.summary(report.results(), {}, profiled=False).html, "html.parser").summary.text == (
-        "All the findings of this run. Claims of earlier work that we test: 1 did not hold. "
-        "Questions of our own: 1 answered yes, 1 left open."
+        "Results at a glance. This page checks 1 claim that earlier authors made. Our results contradict it. "
+        "It also asks 2 yes-or-no questions of its own. Our results say yes to 1 of them and leave 1 undecided. "
+        "Open this box for the list."
     )
+
+
+@pytest.mark.parametrize(("count", "words"), [(0, "tests no claims."), (2, "yes to both."), (3, "yes to all of them.")])
+def test_the_line_of_counts_is_a_sentence_for_any_number_of_claims(count, words):
+    report = Report()
+    for number in range(count):
+        report.extension(str(number), "Does it win?", *effects("supported"))
+    line = cards.plain_tally(report.results().claims)
+    assert line.startswith("This page") and line.endswith(words)

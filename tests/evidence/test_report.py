@@ -19,9 +19,8 @@ class Settings(ChapterSettings):
 def report_on(kind):
     report = Report(Settings(device="cpu"))
     report.add_data(Source("<b>data", kind, "</script>"))
-    report.metric("gap", over_seeds([1.0, 1.1, 1.2]))
     report.metric("broken", float("nan"))
-    report.claim("wins", "It <i>wins", effects={"gap": Above()}, anchor="here")
+    report.extension("wins", "It <i>wins", Effect("gap", [1.0, 1.1, 1.2], Above(), name="gap"), anchor="here")
     return report
 
 
@@ -41,9 +40,15 @@ def test_the_summary_warns_of_the_sample_and_keeps_text_as_text():
     assert "embedded sample" in html and not any(tag in html for tag in ("<b>", "<i>", "</script>"))
 
 
-def test_a_claim_cannot_rest_on_nothing():
-    with pytest.raises(UserError, match="Record that first"):
-        report_on("real").claim("other", "It loses", effects={"unknown": Above()})
+def test_a_claim_follows_a_metric_that_is_recorded_again():
+    report = report_on("real")
+    report.metric("gap", over_seeds([-1.0, -1.1, -1.2]))
+    assert report.verdict("wins") == "contradicted"
+
+
+def test_a_mistyped_option_of_a_replication_is_refused():
+    with pytest.raises(TypeError, match="planed"):
+        Report().replication("wins", "It wins", Effect("gap", [1, 2], Above()), reported="A win.", planed=True)
 
 
 @pytest.mark.parametrize(
@@ -110,16 +115,12 @@ def test_a_sample_is_admitted_only_beside_a_sample():
     assert not real.admits(sample) and real.data == "real" and report_on("sample").admits(sample)
 
 
-def test_a_group_s_card_has_each_scope_s_verdict_as_text(monkeypatch):
-    report, shown = report_on("real"), []
-    for scope, values in {"<b>a": [1, 1.1, 1.2], "b": [-1, -1.1, -1.2]}.items():
+def test_the_summary_tells_claims_with_one_statement_apart_by_their_scopes():
+    report = Report()
+    for scope, values in {"<b>small": [1, 1.1, 1.2], "large": [-1, -1.1, -1.2]}.items():
         report.extension(f"grows/{scope}", "It grows", Effect("gap", values, Above()), scope=scope)
-    monkeypatch.setattr("repbook.evidence.report.display", shown.append)
-    report.show_verdicts("grows")
-    (card,) = shown
-    assert card.html.index('"supported"') < card.html.index('"contradicted"') and "<b>a" not in card.html
-    with pytest.raises(UserError, match="no claim 'shrinks"):
-        report.show_verdicts("shrinks")
+    html = cards.summary(report.results(), {}).html
+    assert html.index('"supported"') < html.index("&lt;b&gt;small") < html.index('"contradicted"') < html.index("large")
 
 
 def test_a_script_gets_the_verdicts_in_words(capsys):

@@ -16,7 +16,6 @@ from repbook.evidence import (
     Between,
     Equivalent,
     Estimate,
-    Within,
     bootstrap,
     exact,
     mean_of,
@@ -60,10 +59,12 @@ def test_null_data_is_rarely_supported_and_a_planted_effect_nearly_always(interv
         (Above(), 0, 1, "inconclusive"),
         (Above(), -1, 0, "contradicted"),
         (Below(2), 0, 1, "supported"),
-        (Within(1), -1, 0.5, "supported"),
-        (Within(1), -3, 3, "inconclusive"),
-        (Within(1), 1.1, 2, "contradicted"),
+        (Equivalent(1, "A reason."), -1, 0.5, "supported"),
+        (Equivalent(1, "A reason."), -3, 3, "inconclusive"),
+        (Equivalent(1, "A reason."), 1.1, 2, "contradicted"),
         (Between(3, 5), 2, 4, "inconclusive"),
+        (Between(3, 5), 2, 3, "inconclusive"),
+        (Below(2), 2, 3, "contradicted"),
         (Equivalent(1, "A reason."), -0.9, 0.9, "supported"),
         (Equivalent(1, "A reason."), -0.9, 1.1, "inconclusive"),
         (AsReported(10), 5.1, 30, "supported"),
@@ -78,7 +79,7 @@ def test_a_verdict_is_where_the_interval_lies(region, low, high, verdict):
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(st.floats(-3, 3), st.floats(0, 2), st.floats(0, 2), st.sampled_from([Above(), Below(1), Within(1)]))
+@given(st.floats(-3, 3), st.floats(0, 2), st.floats(0, 2), st.sampled_from([Above(), Below(1), Between(-1, 1)]))
 def test_a_wider_interval_can_only_lose_its_verdict(value, half, more, region):
     narrow, wide = (region.verdict(Estimate(value, value - h, value + h, 5, "seeds")) for h in (half, half + more))
     assert wide in (narrow, "inconclusive")
@@ -96,7 +97,10 @@ def test_a_claim_needs_every_effect():
     assert verdicts == ["supported", "inconclusive", "contradicted"]
 
 
-@pytest.mark.parametrize("make", [lambda: Equivalent(1, " "), lambda: AsReported(0), lambda: AsReported(1, share=2)])
+@pytest.mark.parametrize(
+    "make",
+    [lambda: Equivalent(1, " "), lambda: Equivalent(0, "Why."), lambda: AsReported(0), lambda: AsReported(1, share=2)],
+)
 def test_a_rule_without_its_grounds_is_refused(make):
     with pytest.raises(UserError):
         make()
@@ -113,7 +117,7 @@ def test_the_interval_of_a_bounded_score_stays_within_its_bounds():
     "estimate",
     [mean_of(np.zeros(60)), bootstrap(np.mean, np.zeros(10)), over_seeds([0.0, 0.0]), mean_of([np.nan, 1.0])],
 )
-@pytest.mark.parametrize("region", [Above(), Within(0.01)])
+@pytest.mark.parametrize("region", [Above(), Equivalent(0.01, "A reason.")])
 def test_where_nothing_varies_nothing_is_judged(estimate, region):
     assert estimate.bounds is None
     assert judge([("gap", estimate, region)])[0] == "not tested"

@@ -21,4 +21,3 @@ from .rules import Below as Below
 from .rules import Between as Between
 from .rules import Equivalent as Equivalent
 from .rules import Region as Region
-from .rules import Within as Within

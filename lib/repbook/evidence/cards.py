@@ -3,17 +3,16 @@
 Styles are inline and their colours translucent, so the cards read in JupyterLab and in either theme.
 """
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from html import escape
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from repbook.evidence.estimate import Estimate
 from repbook.evidence.results import Claim, Results, RunUse, Verdict
 from repbook.messages.markup import CELL, MUTED, Output, block, table, warning
-from repbook.messages.wording import duration
+from repbook.messages.wording import counted, duration
 
 SAMPLE_WARNING = (
     "This run used the embedded sample, not the real data or models. "
@@ -29,7 +28,7 @@ _LOOKS: dict[Verdict, tuple[str, str]] = {
 }
 _PROFILES = {
     "smoke": "tiny sizes, to check that the code runs",
-    "quick": "a small budget, for a first run",
+    "quick": "small sizes, for a quick first look",
     "published": "the full budget of this book",
     "original": "the source's own protocol",
 }
@@ -42,13 +41,13 @@ _PLANNING: dict[bool | None, str] = {
     False: "Exploratory: some results had been seen when the rule was fixed.",
 }
 _PLAINLY = {
-    "reproduced": "held",
-    "not reproduced": "did not hold",
-    "yes": "answered yes",
-    "no": "answered no",
-    "mixed": "with a mixed answer",
-    "not settled": "left open",
-    "not tested": "not tested",
+    "reproduced": "support {}",
+    "not reproduced": "contradict {}",
+    "yes": "say yes to {}",
+    "no": "say no to {}",
+    "mixed": "are mixed on {}",
+    "not settled": "leave {} undecided",
+    "not tested": "leave {} untested",
 }
 _ORIGINS = {"trained": "trained now", "stored": "read from the run store", "committed": "read from committed records"}
 _CARD = "border:1px solid rgba(128,128,128,.35);border-radius:6px;padding:.7em 1em;margin:.6em 0"
@@ -82,33 +81,30 @@ def tally(claims: Sequence[Claim]) -> str:
 
 def plain_tally(claims: Sequence[Claim]) -> str:
     """The same in sentences, for a reader who does not yet know the book's words for verdicts."""
-    sentences = []
-    for replications, words in ((True, "Claims of earlier work that we test"), (False, "Questions of our own")):
-        if own := [claim for claim in claims if (claim.kind == "replication") == replications]:
-            counts = ", ".join(f"{count} {_PLAINLY[outcome]}" for outcome, count in _counts(own).items())
-            sentences.append(f"{words}: {counts}.")
-    return " ".join(sentences) or "It makes no claims."
+    theirs = [claim for claim in claims if claim.kind == "replication"]
+    ours = [claim for claim in claims if claim.kind != "replication"]
+    checks = f"This page checks {counted(len(theirs), 'claim')} that earlier authors made."
+    asks = f"{'It also' if theirs else 'This page'} asks {counted(len(ours), 'yes-or-no question')} of its own."
+    parts = [f"{opening} Our results {_findings(some)}." for opening, some in ((checks, theirs), (asks, ours)) if some]
+    return " ".join(parts) or "This page tests no claims."
 
 
 def effect_lines(claim: Claim) -> str:
     """A line for each effect, with its threshold beside its interval."""
     return "".join(
-        f"<div>{escape(label)}: <b>{escape(measured)}</b>{needed and ', needed '}{escape(needed)}{mark}</div>"
-        for label, measured, needed, mark in _rows(claim)
+        f"<div>{escape(label)}: <b>{escape(measured)}</b>{needed and ', needed '}{escape(needed)}"
+        f"{_mark(claim, answer)}</div>"
+        for label, measured, needed, answer in _rows(claim)
     )
 
 
-def claim_card(claim: Claim, estimates: Sequence[Estimate], why_the_rule: str = "") -> Output:
+def claim_card(claim: Claim, estimates: Sequence[Estimate], why_the_rule: str) -> Output:
     """A claim with its effects."""
-    rows = [
-        [
-            escape(label),
-            f'<span style="white-space:nowrap">{escape(measured)}</span><br>'
-            f'<span style="{MUTED}">{escape(_basis(estimate))}</span>',
-            f'<span style="white-space:nowrap">{escape(needed)}</span>{mark}',
-        ]
-        for (label, measured, needed, mark), estimate in zip(_rows(claim), estimates, strict=True)
-    ]
+    rows, text = [], [_as_text(claim)]
+    for (label, measured, needed, answer), estimate in zip(_rows(claim), estimates, strict=True):
+        basis = f'<br><span style="{MUTED}">{escape(_basis(estimate))}</span>'
+        rows.append([escape(label), _unbroken(measured) + basis, _unbroken(needed) + _mark(claim, answer)])
+        text.append(f"  {label}: {measured}, needed {needed}" + (answer and f" [{claim.in_words(answer)}]"))
     notes = {
         "Why": claim.reason,
         "In the published edition": claim.in_words(claim.published) if claim.published else "",
@@ -124,25 +120,9 @@ def claim_card(claim: Claim, estimates: Sequence[Estimate], why_the_rule: str = 
     html += f'<div style="margin:.2em 0 .3em;font-style:italic">{escape(claim.scope)}</div>'
     html += table(["Effect", "Measured", "Needed"], rows) if rows else ""
     html += _facts(notes)
-    text = [_as_text(claim), *_rows_as_text(claim), *(f"  {name}: {note}" for name, note in notes.items())]
+    text += [f"  {name}: {note}" for name, note in notes.items()]
     style = f"{_CARD};border-left:4px solid rgb({_LOOKS[claim.verdict][1]})"
     return Output(block("claim", html, style), "\n".join(text))
-
-
-def group_card(claims: Sequence[Claim]) -> Output:
-    """One statement, with a row for each scope in which it was judged."""
-    rows, text = [], []
-    for claim in claims:
-        scope = f'<em>{escape(claim.scope)}</em> <span style="{MUTED}">({_about(claim)})</span>'
-        rows.append([badge(claim), scope + effect_lines(claim)])
-        text += [_as_text(claim), *_rows_as_text(claim)]
-    fields = {"Why": "reason", "The source reported": "reported", "Still different from the source": "differs"}
-    notes = {name: " ".join(dict.fromkeys(getattr(c, field) for c in claims)).strip() for name, field in fields.items()}
-    # Each row marks its own unsettled effects, so their names need not make the reasons differ.
-    notes["Why"] = " ".join(dict.fromkeys(re.sub(r" \(.*\)\.", ".", claim.reason) for claim in claims)).strip()
-    html = f"<div><strong>{escape(claims[0].statement)}</strong></div>{table(['Verdict', 'Effects'], rows)}"
-    html += _facts({name: note for name, note in notes.items() if note})
-    return Output(block("claim", html, _CARD), "\n".join(text))
 
 
 def source_table(claims: Sequence[Claim], measured: Sequence[Measured] = ()) -> Output:
@@ -150,18 +130,8 @@ def source_table(claims: Sequence[Claim], measured: Sequence[Measured] = ()) -> 
     said = [claim for claim in claims if claim.kind == "replication"]
     if not (said or measured):
         return Output(block("sources", PENDING), PENDING)
-    found = [
-        f'{badge(claim)} <em>{escape(claim.scope)}</em><div style="font-size:.9em">{effect_lines(claim)}</div>'
-        for claim in said
-    ]
-    found += [
-        f'<em>Measured, with no verdict</em><div style="font-size:.9em">{escape(each.found)}</div>' for each in measured
-    ]
-    statements: list[Claim | Measured] = [*said, *measured]
-    rows = [
-        [f'{_linked(each)}<div style="{MUTED}">{escape(each.reported)}</div>', finding]
-        for each, finding in zip(statements, found, strict=True)
-    ]
+    rows = [_source_row(claim, f"{badge(claim)} <em>{escape(claim.scope)}</em>", effect_lines(claim)) for claim in said]
+    rows += [_source_row(each, "<em>Measured, with no verdict</em>", escape(each.found)) for each in measured]
     text = [*map(_as_text, said), *(f"[measured] {each.statement}: {each.found}" for each in measured)]
     return Output(block("sources", table(["The source said", "We found"], rows)), "\n".join(text))
 
@@ -188,7 +158,9 @@ def summary(
     }
     facts = {name: fact for name, fact in facts.items() if fact}
     html = f'<p style="{MUTED}">This list is for looking things up. The page below explains its terms.</p>'
-    html += "".join(map(_summary_line, by_statement(results.claims))) + _facts(facts)
+    for scopes in by_statement(results.claims):
+        html += "".join(_summary_line(claim, with_scope=len(scopes) > 1) for claim in scopes)
+    html += _facts(facts)
     if read := [run for run in provenance.runs if run.origin != "trained"]:
         times = (f"trained on {escape(run.gpu)}" if run.gpu else duration(run.cpu_seconds) for run in read)
         rows = [[escape(run.label), _ORIGINS[run.origin], time] for run, time in zip(read, times, strict=True)]
@@ -196,8 +168,10 @@ def summary(
         html += (
             f'<details style="font-size:.9em"><summary>Runs that were read, not trained</summary>{listing}</details>'
         )
-    budget = f" ({_PROFILES[results.profile]})" * (profiled and results.profile != "published")
-    line = f"<strong>All the findings of this run</strong>{budget}. {plain_tally(results.claims)}"
+    line = f"<strong>Results at a glance.</strong> {plain_tally(results.claims)}"
+    if profiled and results.profile != "published":
+        line += f" This run used {_PROFILES[results.profile]}."
+    line += " Open this box for the list." * bool(results.claims)
     html = f"<details><summary>{line}</summary>{html}</details>"
     text = "\n".join([*map(_as_text, results.claims), *(f"{name}: {fact}" for name, fact in facts.items())])
     return _with_warning(Output(block("summary", html, _CARD), text), results.data == "sample")
@@ -216,15 +190,18 @@ def _counts(claims: Sequence[Claim]) -> Counter[str]:
     return Counter(claim.outcome for claim in ordered)
 
 
+def _findings(claims: Sequence[Claim]) -> str:
+    """What the results do to some claims, such as "support 2 of them and contradict 1"."""
+    (first, count), *others = _counts(claims).items()
+    if not others:
+        return _PLAINLY[first].format({1: "it", 2: "both"}.get(count, "all of them"))
+    *earlier, last = (_PLAINLY[outcome].format(n) for outcome, n in [(first, f"{count} of them"), *others])
+    return f"{', '.join(earlier)} and {last}"
+
+
 def _as_text(claim: Claim) -> str:
     about = "; ".join(filter(None, [claim.kind, claim.scope]))
     return f"[{claim.outcome}] {claim.statement}" + (about and f" ({about})")
-
-
-def _about(claim: Claim) -> str:
-    planning = {True: "planned", False: "exploratory", None: ""}[claim.planned]
-    published = claim.published and f"published: {claim.in_words(claim.published)}"
-    return ", ".join(filter(None, [claim.kind, planning, published]))
 
 
 def _linked(claim: Claim | Measured) -> str:
@@ -232,30 +209,31 @@ def _linked(claim: Claim | Measured) -> str:
     return f'<a href="#{escape(claim.anchor)}">{statement}</a>' if claim.anchor else statement
 
 
-def _rows(claim: Claim) -> list[tuple[str, str, str, str]]:
-    """Each effect's label, estimate and region, and as HTML its own verdict if there are several."""
+def _source_row(said: Claim | Measured, heading: str, found: str) -> list[str]:
+    reported = f'<div style="{MUTED}">{escape(said.reported)}</div>'
+    return [_linked(said) + reported, f'{heading}<div style="font-size:.9em">{found}</div>']
+
+
+def _rows(claim: Claim) -> list[tuple[str, str, str, Verdict | Literal[""]]]:
+    """Each effect's label, estimate and region, and its own verdict if there are several. An older file lacks some."""
     answers = claim.answers if len(claim.answers) > 1 else []
-    marks = [f" {badge(claim, answer)}" for answer in answers]
-    return list(zip_longest(claim.labels, claim.measured, claim.needed, marks, fillvalue=""))
+    return list(zip_longest(claim.labels, claim.measured, claim.needed, answers, fillvalue=""))
 
 
-def _rows_as_text(claim: Claim) -> list[str]:
-    answers = [f" [{claim.in_words(answer)}]" for answer in claim.answers if len(claim.answers) > 1]
-    rows = zip_longest(claim.labels, claim.measured, claim.needed, answers, fillvalue="")
-    return [f"  {label}: {measured}, needed {needed}{answer}" for label, measured, needed, answer in rows]
+def _mark(claim: Claim, answer: Verdict | Literal[""]) -> str:
+    return answer and f" {badge(claim, answer)}"
 
 
-def _summary_line(scopes: Sequence[Claim]) -> str:
-    """A statement and its verdicts. Several are told apart by the first words of their scopes."""
-    about = _about(scopes[0]) if len(scopes) == 1 else ""
-    statement = _linked(scopes[0]) + (about and f' <span style="{MUTED}">({about})</span>')
-    verdicts = (
-        f'<span>{badge(claim)} <span style="{MUTED}">{escape(re.split("[:,]", claim.scope)[0])}</span></span>'
-        for claim in scopes
-    )
-    content = f'<div style="flex:0 0 10em">{badge(scopes[0])}</div><div style="flex:1 1 16em">{statement}</div>'
-    if len(scopes) > 1:
-        content = f'<div style="flex:0 0 100%">{statement}</div>{"".join(verdicts)}'
+def _unbroken(text: str) -> str:
+    return f'<span style="white-space:nowrap">{escape(text)}</span>'
+
+
+def _summary_line(claim: Claim, with_scope: bool) -> str:
+    planning = {True: "planned", False: "exploratory", None: ""}[claim.planned]
+    published = claim.published and f"published: {claim.in_words(claim.published)}"
+    about = ", ".join(filter(None, [claim.scope * with_scope, claim.kind, planning, published]))
+    statement = f'{_linked(claim)} <span style="{MUTED}">({escape(about)})</span>'
+    content = f'<div style="flex:0 0 10em">{badge(claim)}</div><div style="flex:1 1 16em">{statement}</div>'
     return f'<div style="display:flex;flex-wrap:wrap;gap:.2em .8em;{CELL};padding-left:0">{content}</div>'
 
 

@@ -46,7 +46,7 @@ def contrast(table: Any, weights: Mapping[Any, float], *, sampling_error: float 
 
 
 def accuracy_gap(table: Any, more: Sequence[Any], less: Sequence[Any] = (), *, examples: int) -> Estimate | None:
-    """The mean accuracy of the arms in `more` less that of those in `less`, or None if the table lacks one of them.
+    """The mean accuracy of the arms in `more` minus that of those in `less`, or None if the table lacks one of them.
 
     This is `contrast`, in which an arm with one seed also gets the noise of a test set of so many `examples`. Seeds
     that all give the same result say nothing of the noise, so the interval is then over the choice of examples.
@@ -68,8 +68,9 @@ def _over_examples(terms: Sequence[tuple[float, float]], examples: int) -> Estim
 
     It takes the shares as independent. Models mostly fail on the same examples, so it errs on the wide side.
     """
-    parts = [wilson(share, examples, AGREED).scaled(weight) for weight, share in terms]
-    values, ends = np.array([part.value for part in parts]), np.array([part.bounds for part in parts])
+    parts = [(weight, wilson(share, examples, AGREED)) for weight, share in terms]
+    values = np.array([weight * share.value for weight, share in parts])
+    ends = np.sort([weight * np.array(share.bounds) for weight, share in parts])
     below, above = np.linalg.norm(ends - values[:, None], axis=0)
     return Estimate(values.sum(), values.sum() - below, values.sum() + above, examples, AGREED)
 

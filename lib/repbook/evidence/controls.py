@@ -18,7 +18,7 @@ def above_shuffled(
 ) -> Estimate:
     """How far `score(labels)` lies above the mean score of shuffled labels: a permutation test, as an estimate.
 
-    The interval is the score less the central 95% of the shuffled scores, so it is above zero exactly when the test
+    The interval is the score minus the central 95% of the shuffled scores, so it is above zero exactly when the test
     passes. Give the labels of the training and the test examples together, and let `score` fit as well as test. If
     only the training labels are shuffled, a probe can find the true direction by luck, and score as the real one does.
     """

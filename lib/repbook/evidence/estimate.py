@@ -44,26 +44,16 @@ class Estimate:
             return self.low, self.high
         return (self.value, self.value) if self.interval_over is None and math.isfinite(self.value) else None
 
-    def scaled(self, factor: float) -> "Estimate":
-        """The same estimate in another unit: `scaled(100)` turns a difference of fractions into points."""
-        if self.low is None or self.high is None:
-            return Estimate(self.value * factor, None, None, self.n, self.interval_over)
-        low, high = sorted([self.low * factor, self.high * factor])
-        return Estimate(self.value * factor, low, high, self.n, self.interval_over)
-
     def __float__(self) -> float:
         return self.value
 
     def __format__(self, spec: str) -> str:
         if not math.isfinite(self.value):
             return "undefined"
-        if spec.endswith(POINTS):
-            value, space, interval = format(self.scaled(100), spec.removesuffix(POINTS)).partition(" ")
-            return f"{value}{POINTS}{space}{interval}"
-        value = format_number(self.value, spec)
-        if self.low is None or self.high is None:
-            return value
-        return f"{value} ({format_number(self.low, spec)} to {format_number(self.high, spec)})"
+        scale, unit = (100, POINTS) if spec.endswith(POINTS) else (1, "")
+        numbers = [number for number in (self.value, self.low, self.high) if number is not None]
+        value, *ends = (format_number(scale * number, spec.removesuffix(POINTS)) for number in numbers)
+        return f"{value}{unit} ({ends[0]} to {ends[1]})" if ends else f"{value}{unit}"
 
     def __str__(self) -> str:
         return format(self)

@@ -1,5 +1,6 @@
 """A notebook's record of what it measured and concluded."""
 
+import inspect
 import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,18 +15,8 @@ from repbook.evidence.claims import Effect, shortfall
 from repbook.evidence.estimate import Estimate, exact
 from repbook.evidence.intervals import over_seeds
 from repbook.evidence.provenance import clocks, provenance_of, without_folders
-from repbook.evidence.questions import Metric, Question
-from repbook.evidence.results import (
-    FORMAT,
-    METRICS_MIME,
-    RESULTS_MIME,
-    Claim,
-    Kind,
-    Results,
-    Verdict,
-    read_results,
-)
-from repbook.evidence.rules import Region
+from repbook.evidence.questions import Question
+from repbook.evidence.results import FORMAT, METRICS_MIME, RESULTS_MIME, Claim, Kind, Results, Verdict, read_results
 from repbook.messages.errors import UserError
 from repbook.messages.markup import Output
 from repbook.settings import ChapterSettings, environment
@@ -54,7 +45,8 @@ class Report:
         self._started = clocks()
         self._sources: dict[str, Source] = {}
         self._runs: dict[str, Run] = {}
-        self._metrics: dict[str, Metric] = {}
+        self._metrics: dict[str, Estimate] = {}
+        self._tolerances: dict[str, float] = {}
         self._questions: dict[str, Question] = {}
         self._cards: dict[str, DisplayHandle | None] = {}
         self._measured: dict[str, cards.Measured] = {}
@@ -106,20 +98,12 @@ class Report:
         return measurement
 
     def metric(
-        self,
-        name: str,
-        estimate: Estimate | SupportsFloat,
-        tolerance: float = 0.01,
-        *,
-        label: str = "",
-        spec: str = "",
-        relative: float | None = None,
+        self, name: str, estimate: Estimate | SupportsFloat, tolerance: float = 0.01, *, relative: float | None = None
     ) -> Estimate:
         """Record a measurement, and return it. A plain number counts as exact.
 
         The regression check lets it move by `tolerance · max(1, |value|)`. With `relative`, it may move by that
-        share of its own size instead, so that zero never passes. A claim's card calls it `label` and prints it in the
-        format `spec`, such as "+.1%".
+        share of its own size instead, so that zero never passes.
         """
         tolerance = tolerance if relative is None else relative
         if not 0 <= tolerance < math.inf:
@@ -127,7 +111,7 @@ class Report:
         estimate = estimate if isinstance(estimate, Estimate) else exact(estimate)
         if relative is not None:
             tolerance *= min(1, abs(estimate.value))
-        self._metrics[name] = Metric(estimate, float(tolerance), label or name, spec)
+        self._metrics[name], self._tolerances[name] = estimate, float(tolerance)
         return estimate
 
     def metrics(
@@ -159,10 +143,11 @@ class Report:
         model never refutes a source, so without `on_protocol` the claim counts as an extension. The other options are
         those of `extension`.
         """
+        inspect.signature(self.extension).bind(id, statement, **options)  # A mistyped option would pass unseen.
         if on_protocol:
             self._ask("replication", id, statement, effects, reported=reported, differs=differs, **options)
         else:
-            self._ask("extension", id, statement, effects, **options)
+            self.extension(id, statement, *effects, **options)
 
     def extension(
         self,
@@ -179,51 +164,17 @@ class Report:
     ) -> None:
         """Answer a question of our own, and show its card. For a yes, every effect must hold.
 
+        `scope` is what the verdict holds for, and `anchor` the slug of the heading above the evidence. `planned` says
+        whether the rule was fixed before any result for its question was seen. With `separately`, each effect is a
+        case of its own, such as a model, with its own answer. A `note` is shown on the card, and has no part in the
+        verdict.
+
         `needs` is the budget, by parameter: a count above zero is the least that will do, and any other value must be
         equal. Below it the claim is `not tested`, and shows its effects beside the published verdict. So it is if it
-        has no effects, or one that this run did not measure. The other options are those of `claim`.
+        has no effects, or one that this run did not measure, or if `untested` gives a reason not to judge it.
         """
         wording = {"scope": scope, "anchor": anchor, "planned": planned, "separately": separately, "note": note}
         self._ask("extension", id, statement, effects, needs, untested, **wording)
-
-    def claim(
-        self,
-        id: str,
-        statement: str,
-        *,
-        scope: str = "",
-        reported: str = "",
-        effects: Mapping[str, Region] | None = None,
-        anchor: str = "",
-        untested: str | None = None,
-        unsettled: str | None = None,
-        kind: Kind | None = None,
-        differs: str = "",
-        planned: bool | None = None,
-        separately: bool = False,
-        note: str = "",
-    ) -> None:
-        """Judge a claim on metrics that are already recorded: each one named in `effects` must lie in its region.
-
-        `scope` is what the verdict holds for, `reported` what the source said, and `anchor` the slug of the heading
-        above the evidence. `untested` is a reason not to judge it. `unsettled` says why this budget may not settle
-        it, and is shown only if it does not. `planned` says whether the rule was fixed before any result for its
-        question was seen. With `separately`, each effect is a case of its own, such as a model, with its own answer.
-        A `note` is shown on the card, and has no part in the verdict.
-        """
-        self._require_data()
-        regions = dict(effects or {})
-        if untested:
-            regions = {name: region for name, region in regions.items() if name in self._metrics}
-        elif not regions:
-            raise UserError(f"The claim '{id}' has no effect. Give effects={{metric: region}}, or untested='why not'.")
-        if missing := [name for name in regions if name not in self._metrics]:
-            raise UserError(f"The claim '{id}' rests on '{missing[0]}'. Record that first, with report.metric.")
-        wording: dict[str, Any]
-        wording = {"id": id, "statement": statement, "scope": scope, "reported": reported, "anchor": anchor}
-        wording |= {"kind": kind, "differs": differs, "planned": planned, "separately": separately, "note": note}
-        self._questions[id] = Question(wording, regions, untested, unsettled)
-        self._cards[id] = display(self._card(id), display_id=True)
 
     def source_said(self, statement: str, *, reported: str, found: str, anchor: str = "") -> None:
         """Add to the source's table something that it said, and what we `found`, where no rule can judge it."""
@@ -232,16 +183,8 @@ class Report:
     def verdict(self, id: str) -> Verdict:
         """The verdict on a claim that was made above."""
         if id not in self._questions:
-            raise UserError(f"There is no claim '{id}'. Make it first, with report.claim.")
+            raise UserError(f"There is no claim '{id}'. Make it first, with report.extension or report.replication.")
         return self._judged(id).verdict
-
-    def show_verdicts(self, *groups: str) -> None:
-        """Show claims that were made in several scopes, with the ids "<group>/<scope>", as one card for each group."""
-        for group in groups:
-            ids = [id for id in self._questions if id.partition("/")[0] == group]
-            if not ids:
-                raise UserError(f"There is no claim '{group}/…'. Make those claims first.")
-            display(cards.group_card([self._judged(id) for id in ids]))
 
     def results(self) -> Results:
         """Everything recorded so far."""
@@ -251,7 +194,7 @@ class Report:
             profile=self.settings.profile,
             data=self.data,
             parameters=self._parameters(),
-            metrics={name: metric.estimate for name, metric in self._metrics.items()},
+            metrics=self._metrics,
             claims=[self._judged(id) for id in self._questions],
             provenance=provenance_of(self._sources, self._runs.values(), self.settings.device, self._started),
         )
@@ -280,8 +223,8 @@ class Report:
             self._source_table.update(cards.source_table(results.claims, list(self._measured.values())))
         content = results.as_json()
         metrics = {
-            name: {"value": content["metrics"][name]["value"], "tolerance": metric.tolerance}
-            for name, metric in self._metrics.items()
+            name: {"value": content["metrics"][name]["value"], "tolerance": tolerance}
+            for name, tolerance in self._tolerances.items()
         }
         text = f"Recorded the results of {results.chapter}. Metrics: {len(metrics)}. Claims: {len(results.claims)}."
         bundle = {RESULTS_MIME: content, METRICS_MIME: {"format": FORMAT, "metrics": metrics}, "text/plain": text}
@@ -297,21 +240,23 @@ class Report:
         untested: str | None = None,
         **wording: Any,
     ) -> None:
-        regions, whole = {}, bool(effects)
+        self._require_data()
+        measured: dict[str, Effect] = {}
         for effect in effects:
             if not isinstance(effect, Effect):
                 raise UserError(f"The claim '{id}' takes effects, each Effect(label, values, region), not {effect!r}.")
             if effect.values is None:
-                whole = False
                 continue
             name = effect.name or f"{id}/{effect.label}"
-            if name in regions:
+            if name in measured:
                 raise UserError(f"The claim '{id}' has two effects called '{effect.label}'. Give each its own label.")
-            self.metric(name, effect.estimate, effect.tolerance, label=effect.label, spec=effect.spec)
-            regions[name] = effect.region
+            self.metric(name, effect.estimate, effect.tolerance)
+            measured[name] = effect
         untested = untested or shortfall(needs or {}, self.settings.model_dump())
-        untested = untested or (None if whole else "This run did not measure all that the claim needs.")
-        self.claim(id, statement, effects=regions, untested=untested, kind=kind, **wording)
+        if not effects or len(measured) < len(effects):
+            untested = untested or "This run did not measure all that the claim needs."
+        self._questions[id] = Question({"id": id, "statement": statement, "kind": kind, **wording}, measured, untested)
+        self._cards[id] = display(self._card(id), display_id=True)
 
     @cached_property
     def _published(self) -> dict[str, Verdict]:

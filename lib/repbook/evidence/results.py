@@ -30,10 +30,10 @@ class Claim(_Record):
     region, and `answers` its own verdict. If the rows were judged `separately`, the claim has the verdict that they
     share, and is `inconclusive` where they differ. `reason` says why a verdict is `inconclusive` or `not tested`.
 
-    `kind` says whether the source made the claim (a replication) or we did (an extension); a claim made by
-    `Report.claim` may have none. `planned` says whether the rule was fixed before any result for its question was seen.
-    `differs` is what still differs from the source's protocol. A claim that this run could not test carries the
-    `published` edition's verdict. A `note` is shown on the card, and has no part in the verdict.
+    `kind` says whether the source made the claim (a replication) or we did (an extension). An older file may not say.
+    `planned` says whether the rule was fixed before any result for its question was seen. `differs` is what still
+    differs from the source's protocol. A claim that this run could not test carries the `published` edition's verdict.
+    A `note` is shown on the card, and has no part in the verdict.
     """
 
     id: str

@@ -14,19 +14,38 @@ _NO_VARIATION = "The data are too few or too alike to give an interval"
 
 
 class Region(ABC):
-    """The values of an effect for which a claim is true."""
+    """The values of an effect for which a claim is true.
 
+    A region with two limits includes them. One with a single limit leaves it out, so zero is not `Above(0)`.
+    """
+
+    @property
     @abstractmethod
+    def ends(self) -> tuple[float, float]:
+        """The lower and the upper limit. An open end is infinite."""
+
+    @property
+    def _closed(self) -> bool:
+        return all(map(math.isfinite, self.ends))
+
     def holds(self, low: float, high: float) -> bool:
         """Whether every value from `low` to `high` is in the region."""
+        lower, upper = self.ends
+        return (lower <= low and high <= upper) if self._closed else (lower < low and high < upper)
 
-    @abstractmethod
     def excludes(self, low: float, high: float) -> bool:
         """Whether no value from `low` to `high` is in the region."""
+        lower, upper = self.ends
+        return (high < lower or low > upper) if self._closed else (high <= lower or low >= upper)
 
-    @abstractmethod
     def __format__(self, spec: str) -> str:
         """The region in words, with its limits in the format `spec`."""
+        lower, upper = self.ends
+        if upper == math.inf:
+            return f"above {_limit(lower, spec)}"
+        if lower == -math.inf:
+            return f"below {_limit(upper, spec)}"
+        return f"between {_limit(lower, spec)} and {_limit(upper, spec)}"
 
     def explain(self, spec: str) -> str:
         """Why the region has its size, if it says so."""
@@ -49,14 +68,9 @@ class Above(Region):
 
     x: float = 0
 
-    def holds(self, low: float, high: float) -> bool:
-        return low > self.x
-
-    def excludes(self, low: float, high: float) -> bool:
-        return high <= self.x
-
-    def __format__(self, spec: str) -> str:
-        return f"above {_limit(self.x, spec)}"
+    @property
+    def ends(self) -> tuple[float, float]:
+        return self.x, math.inf
 
 
 @dataclass(frozen=True)
@@ -65,14 +79,9 @@ class Below(Region):
 
     x: float = 0
 
-    def holds(self, low: float, high: float) -> bool:
-        return high < self.x
-
-    def excludes(self, low: float, high: float) -> bool:
-        return low >= self.x
-
-    def __format__(self, spec: str) -> str:
-        return f"below {_limit(self.x, spec)}"
+    @property
+    def ends(self) -> tuple[float, float]:
+        return -math.inf, self.x
 
 
 @dataclass(frozen=True)
@@ -87,47 +96,31 @@ class Between(Region):
         if self.a >= self.b:
             raise UserError(f"Between({self.a:g}, {self.b:g}) has no width. Give the lower limit first.")
 
-    def holds(self, low: float, high: float) -> bool:
-        return self.a <= low and high <= self.b
-
-    def excludes(self, low: float, high: float) -> bool:
-        return high < self.a or low > self.b
-
-    def __format__(self, spec: str) -> str:
-        return f"between {_limit(self.a, spec)} and {_limit(self.b, spec)}"
+    @property
+    def ends(self) -> tuple[float, float]:
+        return self.a, self.b
 
 
 @dataclass(frozen=True)
-class Within(Region):
-    """No further than `margin` from zero: the region for "close", "flat" and "the same"."""
-
-    margin: float
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.margin <= 0:
-            raise UserError(f"Within({self.margin:g}) has no width. Give a margin above zero.")
-
-    def holds(self, low: float, high: float) -> bool:
-        return Between(-self.margin, self.margin).holds(low, high)
-
-    def excludes(self, low: float, high: float) -> bool:
-        return Between(-self.margin, self.margin).excludes(low, high)
-
-    def __format__(self, spec: str) -> str:
-        return f"within ±{_limit(self.margin, spec).lstrip('+')}"
-
-
-@dataclass(frozen=True)
-class Equivalent(Within):
+class Equivalent(Region):
     """No difference that matters: within `margin` of zero. The claim's card gives the `reason` for that margin."""
 
+    margin: float
     reason: str
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.margin <= 0:
+            raise UserError(f"An equivalence margin of {self.margin:g} has no width. Give a margin above zero.")
         if not self.reason.strip():
             raise UserError("An equivalence margin needs a reason. Say why a smaller difference would not matter.")
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return -self.margin, self.margin
+
+    def __format__(self, spec: str) -> str:
+        return f"within ±{_limit(self.margin, spec)}"
 
     def explain(self, spec: str) -> str:
         return self.reason
@@ -149,26 +142,15 @@ class AsReported(Region):
             raise UserError(f"{self!r} needs a size other than zero, and a share above 0 and at most 1.")
 
     @property
-    def _side(self) -> Region:
-        return (Above if self.size > 0 else Below)(self.share * self.size)
-
-    def holds(self, low: float, high: float) -> bool:
-        return self._side.holds(low, high)
-
-    def excludes(self, low: float, high: float) -> bool:
-        return self._side.excludes(low, high)
+    def ends(self) -> tuple[float, float]:
+        return (Above if self.size > 0 else Below)(self.share * self.size).ends
 
     def explain(self, spec: str) -> str:
         return f"The effect must be more than {self.share:.0%} of the {_limit(self.size, spec)} that was reported."
 
-    def __format__(self, spec: str) -> str:
-        return format(self._side, spec)
-
 
 def judge(effects: Sequence[tuple[str, Estimate, Region]]) -> tuple[Verdict, str]:
     """The verdict on a claim that needs all of its labelled effects, and the reason if it is left open."""
-    if not effects:
-        return "not tested", "Nothing was measured."
     doubts: dict[str, list[str]] = {}
     for label, estimate, region in effects:
         verdict = region.verdict(estimate)
@@ -191,7 +173,7 @@ def _doubt(estimate: Estimate) -> str:
     if estimate.bounds is not None:
         return "The interval holds both values that fit the claim and values that do not"
     if estimate.n == 1 and estimate.interval_over == "seeds":
-        return f"An interval needs at least two {estimate.interval_over}, and this run has one"
+        return "An interval needs at least two seeds, and this run has one"
     return _NO_VARIATION
 
 

@@ -13,7 +13,6 @@ from .maps import class_traces as class_traces
 from .outputs import reserve as reserve
 from .outputs import say as say
 from .outputs import show as show
-from .outputs import show_code as show_code
 from .outputs import show_source as show_source
 from .outputs import show_table as show_table
 from .outputs import warn as warn

@@ -13,21 +13,17 @@ from repbook.messages.markup import MENU_HEIGHT, SLIDER_HEIGHT, plain
 
 
 def selector(
-    figures: Mapping[Any, go.Figure],
-    label: str = "",
-    *,
-    control: Literal["menu", "buttons", "slider"] = "menu",
-    start: Any = None,
+    figures: Mapping[Any, go.Figure], label: str = "", *, control: Literal["menu", "slider"] = "menu", start: Any = None
 ) -> go.Figure:
     """Show one of `figures` at a time, `start` first. Everything is stored in the page, so no kernel is needed.
 
-    Axes, shapes and annotations change with the choice. Buttons fit a phone only if they are few and short.
+    Axes, shapes and annotations change with the choice.
     """
     names = list(figures)
     if not names or (start is not None and start not in names):
         raise UserError(f"A selector needs figures, and `start` must name one of them; it has {names}.")
-    if control not in ("menu", "buttons", "slider"):
-        raise UserError(f"There is no control '{control}'. Use menu, buttons or slider.")
+    if control not in ("menu", "slider"):
+        raise UserError(f"There is no control '{control}'. Use menu or slider.")
     active = 0 if start is None else names.index(start)
     owners = [position for position, figure in enumerate(figures.values()) for _ in figure.data]
     traces = [trace for figure in figures.values() for trace in figure.data]
@@ -52,10 +48,9 @@ def selector(
     combined.layout.height = height = max(layout.get("height", HEIGHT) for layout in layouts)
     if control == "slider":
         return _with_slider(combined, choices, active, label)
-    axis = combined.layout.xaxis
-    above = 52 if axis.side == "top" else 30 if combined.layout.annotations else 8
-    menu = {"buttons": choices, "active": active, "x": 0, "xanchor": "left", "y": 1, "yanchor": "bottom"}
-    menu |= {"pad": {"b": above}} | ({"type": "buttons", "direction": "right"} if control == "buttons" else {})
+    above = 52 if combined.layout.xaxis.side == "top" else 30 if combined.layout.annotations else 8
+    corner = {"x": 0, "xanchor": "left", "y": 1, "yanchor": "bottom", "pad": {"b": above}}
+    menu = {"buttons": choices, "active": active, **corner}
     return combined.update_layout(updatemenus=[menu], height=height + MENU_HEIGHT)
 
 

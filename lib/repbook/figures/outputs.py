@@ -105,11 +105,6 @@ def show_source(*objects: Any) -> None:
         code = "\n\n".join(textwrap.dedent(inspect.getsource(item)) for item in objects)
     except (OSError, TypeError) as error:
         raise UserError(f"Cannot find that source ({error}). Pass a function or class from a Python file.") from None
-    show_code(code)
-
-
-def show_code(code: str) -> None:
-    """Show Python that the reader may copy."""
     # The site and JupyterLab both colour Pygments' classes under `highlight`, each in its current theme.
     coloured = highlight(code, PythonLexer(), HtmlFormatter(nowrap=True))
     html = f'<div class="highlight"><pre style="overflow-x:auto;white-space:pre;margin:0">{coloured}</pre></div>'
