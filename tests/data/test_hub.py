@@ -1,6 +1,5 @@
 """The path of a user with no local copy, through the real clients, against a hub that the tests start."""
 
-import json
 import re
 import shutil
 import tempfile
@@ -17,7 +16,6 @@ import numpy as np
 import pytest
 import torch
 from hub_server import serving
-from safetensors.numpy import save_file
 
 from repbook import cli
 from repbook.data import hub, load_corpus, load_images, load_stories, load_tweets, reading
@@ -424,15 +422,3 @@ def test_a_damaged_decoded_copy_is_made_again(server, store):
     assert load("tweets") == whole
     server.stop()
     assert load("tweets") == whole
-
-
-def test_a_copy_that_the_first_release_kept_is_used(server, store):
-    kept = {"asked": {"train": 3, "validation": 1}, "train": ["One.", "Two.", "Three."], "validation": ["Four."]}
-    (store / "data").mkdir(parents=True)
-    save_file(
-        {"json": np.frombuffer(json.dumps(kept).encode(), np.uint8)},
-        store / "data/c136e6570031426e90386846.safetensors",
-    )
-    loaded = load_stories("published", 2, 1)
-    assert set(loaded.splits["train"].texts) == {"One.", "Two."} and loaded.source.revision == ""
-    assert not server.requests

@@ -34,7 +34,8 @@ def _load_labelled(entry: Entry, sample_task: str, profile: Profile) -> Corpus:
         texts = {name: Texts(*columns) for name, columns in splits.items()}
         return Corpus(texts, Source(entry.name, "real", describe(entry, origin), revision))
 
-    return obtain(entry, profile, read, lambda: Corpus(sample_tweets(sample_task), _sample_source(entry, "tweets")))
+    source = entry.sample("tweets from a small grammar")
+    return obtain(entry, profile, read, lambda: Corpus(sample_tweets(sample_task), source))
 
 
 def load_stories(profile: Profile, train: int, validation: int) -> Corpus:
@@ -53,13 +54,9 @@ def load_stories(profile: Profile, train: int, validation: int) -> Corpus:
 
     def sample() -> Corpus:
         splits = {name: sample_stories(name, min(count, SAMPLE_STORIES)) for name, count in wanted.items()}
-        return Corpus(splits, _sample_source(TINYSTORIES, "stories"))
+        return Corpus(splits, TINYSTORIES.sample("stories from a small grammar"))
 
     return obtain(TINYSTORIES, profile, read, sample)
-
-
-def _sample_source(entry: Entry, things: str) -> Source:
-    return Source(entry.name, "sample", f"The embedded sample in place of {entry.name}: {things} from a small grammar")
 
 
 def _decode_tweets(origin: Origin) -> Decoded:

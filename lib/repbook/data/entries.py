@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from repbook.data.source import Source
 from repbook.messages.errors import UserError
 from repbook.messages.wording import suggestion
 
@@ -28,6 +29,10 @@ class Entry:
     title: str
     hub_id: str
     config: str | None = None
+
+    def sample(self, content: str) -> Source:
+        """What a page says when the embedded sample, which holds `content`, stands in for this data set."""
+        return Source(self.name, "sample", f"The embedded sample in place of {self.name}: {content}")
 
 
 MNIST = Entry("mnist", "MNIST (LeCun, Cortes and Burges)", "ylecun/mnist")

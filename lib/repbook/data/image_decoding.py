@@ -36,14 +36,14 @@ def decode_images(origin: Origin) -> Decoded:
             if split in splits and (held := _labelled(splits[split], image_column, label_column)):
                 rows[split] = held
                 break
-    try:
-        return _decode(rows, names, origin, None)
-    except ImageError as error:
-        raise origin.damaged(str(error).lower().rstrip(".")) from None
+    decoded, faults = _decode(rows, names, origin)
+    if faults:
+        raise origin.damaged(faults[0].lower().rstrip("."))
+    return decoded
 
 
 def decode_listing(listing: ImageListing) -> tuple[Decoded, list[str]]:
-    """The same for a user's folder. Files that cannot be read are left out, and what is wrong with each is returned."""
+    """The same for a user's folder, and lines on what was left out, such as files that cannot be read."""
     rows: dict[str, Rows] = {}
     for file in listing.files:
         rows.setdefault(file.split or "train", []).append((file.path, file.label))
@@ -51,26 +51,26 @@ def decode_listing(listing: ImageListing) -> tuple[Decoded, list[str]]:
         raise Folder(listing.root).damaged(
             f"it has a {next(iter(rows))} split, but no folder called train that holds a folder for each class"
         )
-    if "test" in rows:
-        rows.pop("validation", None)
-    damaged: dict[File, str] = {}
-    return _decode(rows, None, Folder(listing.root), damaged), list(damaged.values())
+    unused = rows.pop("validation", []) if "test" in rows else []
+    decoded, faults = _decode(rows, None, Folder(listing.root))
+    skipped = [f"Skipped {counted(len(faults), 'damaged image')}.", *faults[:20]] if faults else []
+    if unused:
+        skipped.append(f"Skipped the validation split's {counted(len(unused), 'image')}, as there is a test split.")
+    return decoded, skipped
 
 
-def _decode(rows: dict[str, Rows], names: list[str] | None, origin: Origin, damaged: dict[File, str] | None) -> Decoded:
-    """Files that cannot be read are collected in `damaged`. If that is None, they are an error."""
+def _decode(rows: dict[str, Rows], names: list[str] | None, origin: Origin) -> tuple[Decoded, list[str]]:
+    """The images that can be read, and what is wrong with each of the others."""
+    faults: list[str] = []
 
     def each(files: Iterable[File], read: Callable[[File], Read]) -> Iterator[tuple[File, Read]]:
         for file in files:
             try:
                 yield file, read(file)
             except ImageError as error:
-                if damaged is None:
-                    raise
-                damaged[file] = str(error)
+                faults.append(str(error))
 
-    every = [file for pairs in rows.values() for file, _ in pairs]
-    shapes = dict(each(every, _shape))
+    shapes = dict(each((file for pairs in rows.values() for file, _ in pairs), _shape))
     spans = shared_spans(file for file in shapes if is_deep(shapes[file][0]))
     mode = "L" if all(Image.getmodebase(own) == "L" and own != "P" for own, _ in set(shapes.values())) else "RGB"
     size = _common_size([size for _, size in shapes.values()])
@@ -80,7 +80,7 @@ def _decode(rows: dict[str, Rows], names: list[str] | None, origin: Origin, dama
     count, classes = len(rows.get("train", [])), len({label for _, label in rows.get("train", [])})
     if count < 10 or classes < 2:
         has = f"it has {counted(count, 'training image')} with {counted(classes, 'label')}"
-        cause = f". Skipped {counted(len(damaged), 'file')}: {min(damaged.values()).rstrip('.')}" if damaged else ""
+        cause = f". Skipped {counted(len(faults), 'file')}: {min(faults).rstrip('.')}" if faults else ""
         raise origin.damaged(f"{has}, and needs at least 10 with 2 labels (a folder for each class){cause}")
     changes = ["its validation split is the test set"] if "validation" in rows else []
     if resized := sum(shapes[file][1] != size for file in pixels):
@@ -88,7 +88,7 @@ def _decode(rows: dict[str, Rows], names: list[str] | None, origin: Origin, dama
     if len(rows) == 1:
         changes.append("a fifth of the images are held out as the test set")
     values = list(range(len(names))) if names else sorted({label for pairs in rows.values() for _, label in pairs})
-    return _arrays(rows, pixels, values), {"classes": names or list(map(str, values)), "changes": changes}
+    return (_arrays(rows, pixels, values), {"classes": names or list(map(str, values)), "changes": changes}), faults
 
 
 def _arrays(rows: dict[str, Rows], decoded: dict[File, np.ndarray], values: list[Any]) -> dict[str, np.ndarray]:
@@ -104,7 +104,7 @@ def _arrays(rows: dict[str, Rows], decoded: dict[File, np.ndarray], values: list
         for key in ("pixels", "labels"):
             whole = arrays[f"train/{key}"]
             arrays[f"test/{key}"], arrays[f"train/{key}"] = np.split(whole, [len(whole) // 5])
-    return arrays
+    return {name: np.ascontiguousarray(array) for name, array in arrays.items()}  # safetensors ignores strides.
 
 
 def _columns(features: dict[str, Any], origin: Origin) -> tuple[str, str]:

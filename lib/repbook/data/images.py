@@ -1,8 +1,9 @@
 """Labelled images: the book's two data sets, or any other from the hub or a folder."""
 
+import json
 import os
-from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,13 +12,12 @@ from jaxtyping import Int64, UInt8
 from repbook.data.entries import IMAGE_SETS, Entry
 from repbook.data.image_decoding import decode_images, decode_listing
 from repbook.data.image_folders import ImageFile, ImageListing, list_images
-from repbook.data.origins import Folder, HubError, Origin, describe, obtain, own_origin
+from repbook.data.origins import Folder, Origin, describe, obtain, own_origin
 from repbook.data.reading import Kept, content_hash, decode_once
 from repbook.data.sample_images import sample_digits
 from repbook.data.source import Source
+from repbook.data.text_files import tell
 from repbook.messages.errors import UserError
-from repbook.messages.progress import notify
-from repbook.messages.wording import counted
 from repbook.settings import Profile
 from repbook.store import stored_arrays
 
@@ -25,9 +25,6 @@ if TYPE_CHECKING:
     from repbook.training import Splits
 
 REQUEST = "images"
-
-VERSION = 2
-"""Raise this when a change alters how a folder is decoded, so that stored arrays are not read."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,30 +76,27 @@ def load_images(name: str, profile: Profile) -> ImageSet:
     loaded at every profile, and is never replaced by the sample. See `list_images` for how a folder is read.
     """
     if entry := IMAGE_SETS.get(name):
-        return obtain(entry, profile, lambda origin: _read_entry(entry, origin), lambda: _sample(entry))
+        return obtain(entry, profile, partial(_read_entry, entry), partial(_sample, entry))
     origin = own_origin(name, list(IMAGE_SETS))
     if isinstance(origin, Folder):
-        return _read(origin, Source(origin.path.resolve().name, "real", "Your own images, from a folder"))
-    try:
-        return _read(origin, Source(name, "real", f"{name}, from the Hugging Face hub"))
-    except HubError as error:
-        raise UserError(f"{error} Nor is it a folder. Check the name and the connection.") from None
+        return _read(origin, origin.path.resolve().name, "Your own images, from a folder")
+    return _read(origin, name, f"{name}, from the Hugging Face hub")
 
 
 def _read_entry(entry: Entry, origin: Origin) -> ImageSet:
-    return _read(origin, Source(entry.name, "real", describe(entry, origin)), complete=True)
+    return _read(origin, entry.name, describe(entry, origin), complete=True)
 
 
-def _read(origin: Origin, source: Source, complete: bool = False) -> ImageSet:
+def _read(origin: Origin, name: str, description: str, complete: bool = False) -> ImageSet:
     if isinstance(origin, Folder) and not _is_packed(origin, listing := list_images(origin.path)):
         arrays, notes, revision = _read_listing(listing)
     else:
         arrays, notes, revision = decode_once(origin, REQUEST, lambda: decode_images(origin))
     if complete and notes["changes"]:
-        raise origin.damaged(f"it is not laid out as {source.name} is ({notes['changes'][0]})")
+        raise origin.damaged(f"it is not laid out as {name} is ({notes['changes'][0]})")
     train, test = (Images(arrays[f"{split}/pixels"], arrays[f"{split}/labels"]) for split in ("train", "test"))
-    description = "; ".join([source.description, *notes["changes"]])
-    return ImageSet(train, test, tuple(notes["classes"]), Source(source.name, "real", description, revision))
+    source = Source(name, "real", "; ".join([description, *notes["changes"]]), revision)
+    return ImageSet(train, test, tuple(notes["classes"]), source)
 
 
 def _is_packed(folder: Folder, listing: ImageListing) -> bool:
@@ -117,27 +111,17 @@ def _read_listing(listing: ImageListing) -> Kept:
     """Decode a folder once for each state of its files. What was left out or changed is printed every time."""
 
     def decode() -> dict[str, np.ndarray]:
-        (arrays, notes), damaged = decode_listing(listing)
-        return arrays | {name: np.array(lines, dtype=str) for name, lines in {**notes, "damaged": damaged}.items()}
+        (arrays, notes), skipped = decode_listing(listing)
+        return arrays | {"json": np.array(json.dumps([notes, skipped]))}
 
     def state(file: ImageFile) -> list[Any]:
         stat = file.path.stat() if os.access(file.path, os.R_OK) else None
         return [str(file.path), file.label, file.split, stat and (stat.st_size, stat.st_mtime_ns)]
 
-    def say(lines: list[str]) -> None:
-        for line in lines:
-            notify(f"{listing.root.name}: {line}")
-
-    say(listing.notes)
-    arrays = stored_arrays("images", {"files": list(map(state, listing.files)), "version": VERSION}, decode)
-    notes = {name: arrays.pop(name).tolist() for name in ("classes", "changes")}
-    if damaged := arrays.pop("damaged").tolist():
-        say([f"Skipped {counted(len(damaged), 'damaged image')}.", *damaged[:20]])
-    splits = Counter(file.split for file in listing.files)
-    if splits["test"] and splits["validation"]:
-        say([f"Skipped the validation split's {counted(splits['validation'], 'image')}, as there is a test split."])
-    say([f"{change[0].upper()}{change[1:]}." for change in notes["changes"]])
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    tell(listing.root, listing.notes)
+    arrays = stored_arrays("images", {"files": list(map(state, listing.files))}, decode)
+    notes, skipped = json.loads(arrays.pop("json").item())
+    tell(listing.root, [*skipped, *(f"{change[0].upper()}{change[1:]}." for change in notes["changes"])])
     return arrays, notes, content_hash(arrays, notes)
 
 
@@ -145,8 +129,5 @@ def _sample(entry: Entry) -> ImageSet:
     coloured = entry.name == "cifar10"
     everything = Images(*sample_digits(coloured))
     held = len(everything) // 5
-    change = "enlarged and coloured" if coloured else "enlarged"
-    description = f"The embedded sample in place of {entry.name}: scikit-learn's 8×8 digits, {change}"
-    return ImageSet(
-        everything[held:], everything[:held], tuple("0123456789"), Source(entry.name, "sample", description)
-    )
+    source = entry.sample(f"scikit-learn's 8×8 digits, {'enlarged and coloured' if coloured else 'enlarged'}")
+    return ImageSet(everything[held:], everything[:held], tuple("0123456789"), source)

@@ -48,10 +48,12 @@ class Hub:
     """A data set on the Hugging Face hub. `check` finds its commit and, if the hub will not serve it, a cached copy.
 
     That is the folder of the `files` that the hub's client fetched, or of the splits that `datasets` has `prepared`.
+    `advice` ends the error if there is none.
     """
 
     id: str
     config: str | None = None
+    advice: str = ""
     commit: str = ""
     cached: Path | None = None
     files: Any = None
@@ -66,10 +68,10 @@ class Hub:
             if datasets.config.HF_HUB_OFFLINE:
                 raise HubError.about(self.id, "HF_HUB_OFFLINE or HF_DATASETS_OFFLINE is set")
             self.commit = hub.ask(self.id, lambda: HfApi().dataset_info(self.id, timeout=hub.PATIENCE)).sha or ""
-        except HubError:
+        except HubError as error:
             self._look_in_cache()
             if self.cached is None:
-                raise
+                raise HubError(f"{error}{self.advice}") from None
             self.commit = self.cached.name
 
     def _look_in_cache(self) -> None:
@@ -126,7 +128,7 @@ def own_origin(name: str, known: list[str]) -> Origin:
         return Folder(path.absolute())
     hub_id, _, config = name.partition(":")
     if hub.is_hub_id(hub_id) and not path.exists():
-        return Hub(hub_id, config or None)
+        return Hub(hub_id, config or None, " Nor is it a file or a folder. Check the name and the connection.")
     hint = suggestion(name, known, "book's own")
     raise UserError(f"'{name}' is not a data set, a folder, or a hub id such as owner/name. {hint}")
 

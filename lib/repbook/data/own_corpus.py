@@ -1,7 +1,6 @@
 """A corpus to train a language model on: TinyStories, or a user's file, folder or hub data set."""
 
 import re
-import sys
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -11,11 +10,10 @@ from repbook.data import tables
 from repbook.data.columns import Columns, FileError, Table, choose_columns
 from repbook.data.corpora import load_stories
 from repbook.data.entries import TINYSTORIES
-from repbook.data.hub import HubError
 from repbook.data.origins import Folder, Origin, own_origin
 from repbook.data.reading import Decoded, content_hash, decode_once, first_texts, open_splits, shuffled
 from repbook.data.source import Source
-from repbook.data.text_files import clean, texts_of, unreadable
+from repbook.data.text_files import clean, tell, texts_of, unreadable
 from repbook.data.texts import Corpus, Texts
 from repbook.messages.errors import UserError
 from repbook.settings import Profile
@@ -58,10 +56,7 @@ def load_corpus(
             texts = _read_folder(origin, text_column, encoding)
     else:
         title, where = name, f"{name}, from the Hugging Face hub"
-        try:
-            texts, held, revision = _stream(origin, train, validation, text_column)
-        except HubError as error:
-            raise UserError(f"{error} Nor is it a file or a folder. Check the name and the connection.") from None
+        texts, held, revision = _stream(origin, train, validation, text_column)
 
     held = shuffled(set(held))
     texts = shuffled(set(texts) - {"", *held})
@@ -96,14 +91,12 @@ def _read_file(path: Path, text_column: str | None, encoding: str | None) -> lis
     try:
         table = tables.read_table(path, Columns(text_column), encoding)
         if table.running_text:
-            texts, notes = list(map(clean, passages("\n".join(cells[0] for _, cells in table.rows)))), table.notes
+            texts = list(map(clean, passages("\n".join(cells[0] for _, cells in table.rows))))
         else:
-            found = texts_of(table, text_column, "none")
-            texts, notes = found.texts, list(found.notes)
+            texts = texts_of(table, text_column, "none").texts
     except (FileError, OSError) as error:
         raise unreadable(path, error) from None
-    for note in notes:
-        print(f"{path.name}: {note}", file=sys.stderr)
+    tell(path, table.notes)
     return texts
 
 
@@ -118,7 +111,7 @@ def _read_folder(folder: Folder, text_column: str | None, encoding: str | None) 
         raise UserError(f"The texts in {folder.path} have {size / 1e6:,.0f} MB, and {limit}.")
     files = [file for file in files if file.stat().st_size]
     if len(files) < len(everything):
-        print(f"{folder.path.name}: Read {len(files):,} of {len(everything):,} files as texts.", file=sys.stderr)
+        tell(folder.path, [f"Read {len(files):,} of {len(everything):,} files as texts."])
     return [text for file in files for text in _read_file(file, text_column, encoding)]
 
 

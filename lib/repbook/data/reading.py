@@ -28,7 +28,7 @@ from repbook.store.locks import locked
 FORMAT = 1
 
 Decoded = tuple[dict[str, np.ndarray], Any]
-"""Arrays, and whatever else JSON can hold."""
+"""Contiguous arrays, and whatever else JSON can hold."""
 
 Kept = tuple[dict[str, np.ndarray], Any, str]
 """What was decoded, and its revision: the hub's commit, or for a folder a hash of what was decoded."""
@@ -70,7 +70,7 @@ def decoded_path(origin: Origin, request: str) -> Path:
 def decoded_copies(path: Path) -> list[Path]:
     """The copies kept under a `decoded_path`, the smallest first. None is changed once it is written."""
     with suppress(OSError):
-        return sorted(path.parent.glob(f"{path.stem}*{path.suffix}"), key=lambda copy: copy.stat().st_size)
+        return sorted(path.parent.glob(f"{path.stem}-*{path.suffix}"), key=lambda copy: copy.stat().st_size)
     return []
 
 
@@ -79,13 +79,13 @@ def decode_once(
 ) -> Kept:
     """Return a kept copy of `decode()` that is `enough`, or check the origin, call it and keep the result."""
     path = decoded_path(origin, request)
-    if kept := _read_kept(origin, path, enough):
+    if kept := _read_kept(path, enough):
         return kept
     with ExitStack() as stack:
         # The lock and the copy only save time, so a cache that cannot be written is no reason to stop.
         with suppress(UserError):
             stack.enter_context(locked(path, lambda: notify("Waiting for another process to read the same data set.")))
-        if kept := _read_kept(origin, path, enough):
+        if kept := _read_kept(path, enough):
             return kept
         arrays, rest = _decode(origin, decode)
         digest = content_hash(arrays, rest)
@@ -98,28 +98,25 @@ def decode_once(
         return arrays, rest, revision
 
 
-def _read_kept(origin: Origin, path: Path, enough: Callable[[Any], bool]) -> Kept | None:
+def _read_kept(path: Path, enough: Callable[[Any], bool]) -> Kept | None:
     for copy in decoded_copies(path):
         with suppress(OSError, SafetensorError, KeyError, ValueError), safe_open(copy, framework="numpy") as kept:
             names = kept.keys()
             arrays = {name: kept.get_tensor(name) for name in names}
             rest = json.loads(arrays.pop("json").tobytes())
             if enough(rest):
-                # The first release's copies hold no revision, and the commit that they came from cannot be known.
-                revision = (kept.metadata() or {}).get("revision", "")
-                return arrays, rest, revision or (content_hash(arrays, rest) if isinstance(origin, Folder) else "")
+                return arrays, rest, (kept.metadata() or {})["revision"]
     return None
 
 
 def _decode(origin: Origin, decode: Callable[[], Decoded]) -> Decoded:
     origin.check()
     try:
-        arrays, rest = decode() if isinstance(origin, Folder) else hub.download(origin.id, decode, origin.damaged)
+        return decode() if isinstance(origin, Folder) else hub.download(origin.id, decode, origin.damaged)
     except UserError:
         raise
     except Exception as error:  # Parquet, Pillow and `datasets` each have exceptions of their own.
         raise (full_disk("the data set") if is_full(error) else origin.damaged(summary(error))) from error
-    return {name: np.ascontiguousarray(array) for name, array in arrays.items()}, rest  # safetensors ignores strides.
 
 
 @contextmanager

@@ -2,9 +2,9 @@
 
 import math
 import re
-import sys
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from repbook.data.columns import Columns, FileError, Table, choose_columns, is_b
 from repbook.data.tables import read_table
 from repbook.data.texts import Texts
 from repbook.messages.errors import UserError
+from repbook.messages.progress import notify
 from repbook.messages.wording import counted, some
 
 NO_LABEL = "(no label)"
@@ -44,8 +45,7 @@ def read_texts(
         texts = texts_of(read_table(file, asked, encoding), *asked)
     except (FileError, OSError) as error:
         raise unreadable(path, error) from None
-    for note in texts.notes:
-        print(f"{file.name}: {note}", file=sys.stderr)
+    tell(file, texts.notes)
     return texts
 
 
@@ -91,6 +91,12 @@ def clean(cell: Any) -> str:
     # Half an emoji, as left by cutting a tweet short, is valid JSON but stops a tokenizer.
     text = re.sub("[\ud800-\udfff]", "\ufffd", text).replace("\0", "").replace("\r\n", "\n").replace("\xa0", " ")
     return unicodedata.normalize("NFC", text).strip().lstrip("\ufeff")
+
+
+def tell(path: Path, notes: Iterable[str]) -> None:
+    """Print what was skipped or assumed in a file or a folder."""
+    for note in notes:
+        notify(f"{path.name}: {note}")
 
 
 def unreadable(path: str | Path, error: FileError | OSError) -> UserError:

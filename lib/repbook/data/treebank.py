@@ -57,8 +57,7 @@ def load_treebank(profile: Profile) -> Treebank:
 
     def sample() -> Treebank:
         dev, test = ([Sentence(" ".join(own[0]), *own) for own in sample_tagged(split)] for split in ("dev", "test"))
-        description = f"The embedded sample in place of {TREEBANK.name}: sentences from a small grammar"
-        return Treebank(dev, test, Source(TREEBANK.name, "sample", description))
+        return Treebank(dev, test, TREEBANK.sample("sentences from a small grammar"))
 
     return obtain(TREEBANK, profile, read, sample)
 
