@@ -70,7 +70,7 @@ def test_layers_after_the_last_are_not_computed(architecture, spare):
         assert embed(TEXTS, source, last_layer=last) == pytest.approx(every[: last + 1], abs=1e-6)
     model = source.load()[1]
     extraction.stop_at(model, 2)
-    assert len(extraction.hidden_states(model, [[5, 6]], 0)[0]) == 3 + spare
+    assert len(extraction.trial_states(model)) == 3 + spare
     with pytest.raises(UserError, match="has layers 0 to 4"):
         embed(TEXTS, source, last_layer=5)
 

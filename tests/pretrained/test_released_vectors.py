@@ -1,4 +1,4 @@
-"""Packs that the last release stored. The DistilBERT's holds another model's vectors, as a held handle could cause."""
+"""Packs that earlier releases stored. The DistilBERT's holds another model's vectors, as a held handle could cause."""
 
 import shutil
 from pathlib import Path
@@ -21,8 +21,10 @@ PIXELS = np.arange(4 * 3 * 8 * 8).astype(np.uint8).reshape(4, 3, 8, 8) + np.aran
         (embed, TEXTS, tiny_model("bert", 1), [2]),
         (embed_images, PIXELS, tiny_image_model("vit", 1), [2]),
         (embed, TEXTS, tiny_model("distilbert", 1), [2, 4]),
+        (embed, TEXTS, tiny_model("albert", 1), [2]),
+        (embed_images, PIXELS, tiny_image_model("dinov2", 1), [2]),
     ],
-    ids=["texts", "images", "wrong"],
+    ids=["texts", "images", "wrong", "texts of the next release", "images of the next release"],
 )
 def test_a_pack_is_used_if_two_of_its_rows_are_right(store, monkeypatch, function, items, model, computed):
     expected, seen = function(items, model), []

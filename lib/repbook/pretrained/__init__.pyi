@@ -1,8 +1,9 @@
 from .encoder import Encoder as Encoder
 from .encoder import embed as embed
+from .image_encoder import IMAGE_POOLINGS as IMAGE_POOLINGS
 from .image_encoder import embed_images as embed_images
+from .image_encoder import image_tokens as image_tokens
 from .image_extraction import ImageTokens as ImageTokens
-from .image_extraction import image_tokens as image_tokens
 from .image_models import ImageModel as ImageModel
 from .image_models import default_image_models as default_image_models
 from .image_models import find_image_model as find_image_model
@@ -12,4 +13,3 @@ from .language_models import default_models as default_models
 from .language_models import find_model as find_model
 from .language_models import longest_input as longest_input
 from .language_models import tiny_model as tiny_model
-from .poolings import IMAGE_POOLINGS as IMAGE_POOLINGS

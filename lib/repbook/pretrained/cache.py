@@ -24,13 +24,19 @@ from repbook.store import arrays, library
 Pack = dict[str, np.ndarray]
 """Arrays with a row for each item. Those that are vectors have the name "<pooling>/<layer>"."""
 
+Compute = Callable[[list[int]], Pack]
+Check = Callable[[Pack], None]
 Layers = Float[np.ndarray, "layer item width"]
 
 MOST_BYTES = 4 * 10**9
 """The most memory that the vectors of one call may take: 100,000 texts or images at every layer of BERT or ViT-B."""
 
-_RELEASED = {"encoder": "09852f4b299c", "image_encoder": "e17484a3ad95", "pooling": "64b9e3f6e79b"}
-"""By module, the hash of the code that filled the last release's packs. It read most models rightly, but not all."""
+_RELEASED = {
+    "encoder": ("6370c95e291d", "09852f4b299c"),
+    "image_encoder": ("2bfc6e15fec0", "e17484a3ad95"),
+    "pooling": ("049387d797b5", "64b9e3f6e79b"),
+}
+"""By module, the hashes of the code that filled earlier releases' packs. It read most models rightly, but not all."""
 
 
 @dataclass(frozen=True)
@@ -56,30 +62,34 @@ class Stored:
 
 
 def stored_vectors(
-    keys: Sequence[str], recipes: Sequence[Mapping[str, Any]], compute: Callable[[list[int]], Pack], step: int
+    keys: Sequence[str], recipes: Sequence[Mapping[str, Any]], compute: Compute, step: int, check: Check | None = None
 ) -> Stored:
     """The vectors of the items with these keys. `compute` gets the rows of those that are new, `step` at a time.
 
     A recipe holds all else that determines a vector. New ones are kept under the first, and any of them will do.
+    `check` sees each new pack before it is stored.
     """
-    codes = library.digest([compute.__module__]), _RELEASED.get(compute.__module__.rpartition(".")[2])
-    kinds, released = ([f"embeddings-{digest([recipe, code])[:12]}" for recipe in recipes] for code in codes)
-    places = {key: (path, row) for kind in kinds for path, rows in _packs(kind) for key, row in rows.items()}
+    module = compute.__module__
+    kinds = _kinds(recipes, [library.digest([module])])
+    places = {key: (path, row) for path, held in _packs(kinds) for key, row in held.items()}
     tolerance = 0.05 if recipes[0].get("precision") == "bfloat16" else 1e-3
-    for path, held in (pack for kind in released for pack in _packs(kind)):
+    for path, held in _packs(_kinds(recipes, _RELEASED.get(module.rpartition(".")[2], ()))):
         wanted = {held[key]: item for item, key in enumerate(keys) if key in held and key not in places}
         if wanted and _still_right(path, wanted, compute, kinds[0], tolerance):
             places |= {keys[item]: (path, row) for row, item in wanted.items()}
+
+    def pack(rows: list[int]) -> Pack:
+        vectors = compute(rows)
+        if check:
+            check(vectors)
+        return vectors | {"keys": np.array([keys[row] for row in rows], dtype=bytes)}
+
     missing = list({key: row for row, key in enumerate(keys) if key not in places}.values())
     started = time.monotonic()
     for start in range(0, len(missing), step):
         rows = missing[start : start + step]
         new = [keys[row] for row in rows]
-
-        def pack(rows: list[int] = rows, new: list[str] = new) -> Pack:
-            return compute(rows) | {"keys": np.array(new, dtype=bytes)}
-
-        arrays.stored_arrays(kinds[0], {"items": digest(new)}, pack)
+        arrays.stored_arrays(kinds[0], {"items": digest(new)}, partial(pack, rows))
         path = arrays.path_of(kinds[0], {"items": digest(new)})
         places |= {key: (path, row) for row, key in enumerate(new)}
         if left := len(missing) - (done := start + len(rows)):
@@ -121,16 +131,18 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def _packs(kind: str) -> Iterator[tuple[Path, dict[str, int]]]:
-    """Each pack of a kind, and the row of each key in it."""
-    for path in arrays.of_kind(kind):
+def _kinds(recipes: Sequence[Mapping[str, Any]], codes: Sequence[str]) -> list[str]:
+    return [f"embeddings-{digest([recipe, code])[:12]}" for code in codes for recipe in recipes]
+
+
+def _packs(kinds: Sequence[str]) -> Iterator[tuple[Path, dict[str, int]]]:
+    """Each pack of these kinds, and the row of each key in it."""
+    for path in (path for kind in kinds for path in arrays.of_kind(kind)):
         if found := arrays.read(path, only=["keys"]):
             yield path, {key.decode(): row for row, key in enumerate(found["keys"])}
 
 
-def _still_right(
-    path: Path, items: Mapping[int, int], compute: Callable[[list[int]], Pack], kind: str, tolerance: float
-) -> bool:
+def _still_right(path: Path, items: Mapping[int, int], compute: Compute, kind: str, tolerance: float) -> bool:
     """Whether an older pack has today's vectors in two of the rows that hold these items: the first and the longest."""
     tokens = (arrays.read(path, only=["tokens"]) or {}).get("tokens") if "tokens" in _names(path) else None
     rows = sorted({min(items), max(items, key=None if tokens is None else tokens.__getitem__)})

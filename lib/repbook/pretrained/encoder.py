@@ -14,15 +14,18 @@ from jaxtyping import Bool, Int
 from repbook.messages.errors import UserError
 from repbook.pretrained import extraction
 from repbook.pretrained.cache import Layers, Pack, Stored, check_memory, digest, entries, stack, stored_vectors
+from repbook.pretrained.extraction import Pool, Pooling
 from repbook.pretrained.finding import find
 from repbook.pretrained.language_models import LanguageModel, longest_input
-from repbook.pretrained.poolings import SOURCE_LENGTH, Pooling
 from repbook.pretrained.precision import Precision, accelerate, pick_precision
 from repbook.pretrained.sentence_models import SentenceModel
 from repbook.training.devices import pick_device
 
 STEP = 2500
 """How many texts are computed and stored at a time. An interrupted run resumes from there."""
+
+SOURCE_LENGTH = 50
+"""The number of tokens to which chapter 4's source pads every text. Its pooling sums over the padding too."""
 
 
 class Pooled(NamedTuple):
@@ -81,42 +84,34 @@ class Encoder:
 
     def stored(self, texts: Sequence[str], padded: bool = False, check: Callable[[Pack], None] | None = None) -> Stored:
         """What `compute` gives, from the store as far as it is there. `check` sees each pack that is new."""
-
-        def compute(rows: list[int]) -> Pack:
-            pack = self.compute([texts[row] for row in rows], padded)
-            if check:
-                check(pack)
-            return pack
-
         # Batch size and device are left out, as they change nothing but rounding.
         precision = pick_precision(self.precision, pick_device(self.device))
         recipe = {"model": self.model.fingerprint, "length": self.max_length, "precision": precision, "padded": padded}
         recipe["prefix"] = self.model.prefix if self.prefix is None else self.prefix
         recipes = [recipe | {"last layer": last} for last in dict.fromkeys([self.last_layer, None])]
-        return stored_vectors([digest(text) for text in self._prefixed(texts)], recipes, compute, STEP)
+        keys = [digest(text) for text in self._prefixed(texts)]
+        return stored_vectors(keys, recipes, lambda rows: self.compute([texts[n] for n in rows], padded), STEP, check)
 
     def compute(self, texts: Sequence[str], padded: bool = False) -> Pack:
         """The vectors under each pooling that suits the model, and each text's "tokens", "cut" and "seconds"."""
         poolings, head = ({"source": extraction.padded_pool}, None) if padded else self._poolings
         started = time.monotonic()
-        found = self._pool(texts, poolings, padded, head)
+        found = self.pool_layers(texts, poolings, padded, head)
         pack = {f"{name}/{layer}": own for name in poolings for layer, own in enumerate(found[name])}
         if head:
             pack[f"output/{len(found['mean']) - 1}"] = found["head"][0]
         seconds = np.full(len(texts), (time.monotonic() - started) / len(texts))
         return pack | {"tokens": found["tokens"], "cut": found["cut"], "seconds": seconds}
 
-    def pool_layers(self, texts: Sequence[str], poolings: Mapping[str, extraction.Pool], padded: bool = False) -> Pack:
+    def pool_layers(
+        self, texts: Sequence[str], poolings: Mapping[str, Pool], padded: bool = False, head: Pool | None = None
+    ) -> Pack:
         """One pass with poolings of your own, which is not stored: [layer, text, width] by name, "tokens" and "cut".
 
         A pooling takes states [text, token, width] and a mask [text, token], and treats each row by itself. If the
         texts are `padded`, it is to the longest length allowed. Otherwise it gets texts of one length at a time.
+        A `head` takes the states of all layers at once, and its one vector for each text is under "head".
         """
-        return self._pool(texts, poolings, padded, None)
-
-    def _pool(
-        self, texts: Sequence[str], poolings: Mapping[str, extraction.Pool], padded: bool, head: extraction.Pool | None
-    ) -> Pack:
         tokenizer, sentences, network, length, _, may_pad = self._loaded
         ids, cut = extraction.tokenise(self._prefixed(texts), sentences or tokenizer, length)
         padding = (tokenizer.pad_token_id or 0, length) if padded else None
@@ -155,7 +150,7 @@ class Encoder:
         return _Loaded(tokenizer, sentences, network, length, last == depth, may_pad)
 
     @cached_property
-    def _poolings(self) -> tuple[dict[str, extraction.Pool], extraction.Pool | None]:
+    def _poolings(self) -> tuple[dict[str, Pool], Pool | None]:
         """The poolings that suit the model, and what gives its own vector at the last layer, if it has one."""
         from repbook.pretrained.loading import refusing
 
@@ -169,7 +164,8 @@ class Encoder:
                 poolings["output"] = sentences.pool
             if not self._loaded.whole:
                 return poolings, None
-            sentences.head(*extraction.hidden_states(network, [[5, 6, 7]], 0))
+            states = extraction.trial_states(network)
+            sentences.head(states, states.new_ones(states.shape[1:3]))
         return poolings, sentences.head
 
     def _no_such_layer(self, depth: int) -> UserError:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from repbook.pretrained.threads import for_each
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
+Pooling = Literal["output", "mean", "first", "last", "source"]
 Ids = Sequence[Sequence[int]]
 Pool = Callable[[Float[Tensor, "text token width"], Bool[Tensor, "text token"]], Float[Tensor, "text width"]]
 Padding = tuple[int, int] | None
@@ -116,7 +117,7 @@ def extract(
     def work(number: int) -> None:
         start, end, rows, length = batches[number]
         tokens, mask = sent[number].unflatten(1, (rows, length))
-        states, mask = torch.stack(_states(model, tokens, mask)), mask.bool()
+        states, mask = _states(model, tokens, mask), mask.bool()
         alike = np.unique(lengths[start:end], return_index=True, return_counts=True)
         for size, first, count in zip(*alike, strict=True):
             layers, kept = states[:, first : first + count, :size], mask[first : first + count, :size]
@@ -133,36 +134,34 @@ def extract(
     return {name: vectors.cpu().numpy() for name, vectors in pooled.items()}
 
 
-def hidden_states(
-    model: "PreTrainedModel", ids: Ids, padding: int, length: int | None = None
-) -> tuple[list[Float[Tensor, "text token width"]], Bool[Tensor, "text token"]]:
-    """Every layer's states of a few texts, and the mask."""
-    tokens, mask = _padded(ids, padding, length or max(map(len, ids))).to(model.device)
-    return _states(model, tokens, mask), mask.bool()
+def trial_states(
+    model: "PreTrainedModel", ids: Sequence[int] = (5, 6, 7), length: int = 3
+) -> Float[Tensor, "layer 1 token width"]:
+    """Every layer's states of a made-up text, padded to `length`. They show how a model behaves."""
+    return _states(model, *_padded([ids], 0, length).to(model.device))
 
 
 @torch.inference_mode()
 def is_causal(model: "PreTrainedModel") -> bool:
     """Whether the model reads from left to right: its first token is the same whatever follows."""
-    one, other = (hidden_states(model, [ids], 0)[0][-1][0, 0] for ids in ([5, 6, 7], [5, 8, 9]))
+    one, other = (trial_states(model, ids)[-1, 0, 0] for ids in ([5, 6, 7], [5, 8, 9]))
     return torch.allclose(one, other, rtol=1e-4, atol=1e-5)
 
 
 @torch.inference_mode()
 def ignores_padding(model: "PreTrainedModel") -> bool:
     """Whether a text's states are the same with padding. They are not if the model convolves its tokens, say."""
-    alone, padded = (hidden_states(model, [[5, 6, 7]], 0, length)[0][-1][0, :3] for length in (3, 8))
+    alone, padded = (trial_states(model, length=length)[-1, 0, :3] for length in (3, 8))
     return bool((padded - alone).norm() < 1e-4 * alone.norm())
 
 
 @torch.inference_mode()
-def stop_at(model: "PreTrainedModel", layer: int, states: Callable[[], Sequence[Tensor]] | None = None) -> None:
+def stop_at(model: "PreTrainedModel", layer: int, states: Callable[[Any], Any] = trial_states) -> None:
     """Drop the layers after `layer`, as far as a trial shows that this leaves its `states` as they were.
 
     A model that normalises its last layer, such as GPT-2, keeps one more. One whose layers are not found keeps all.
     """
-    states = states or (lambda: hidden_states(model, [[5, 6, 7]], 0)[0])
-    config, expected = model.config.get_text_config(), states()
+    config, expected = model.config.get_text_config(), states(model)
     depth = len(expected) - 1
     stacks = [part for part in model.modules() if isinstance(part, torch.nn.ModuleList) and len(part) == depth]
     shared = config.model_type == "albert" and config.num_hidden_groups == 1  # One layer, applied `depth` times.
@@ -176,7 +175,7 @@ def stop_at(model: "PreTrainedModel", layer: int, states: Callable[[], Sequence[
             del stacks[0][:]
             stacks[0].extend(blocks[:kept])
         with suppress(IndexError, RuntimeError):  # The model counts its layers, or its last expects a width.
-            if torch.allclose(states()[layer], expected[layer], atol=1e-5):
+            if torch.allclose(states(model)[layer], expected[layer], atol=1e-5):
                 return
 
 
@@ -189,10 +188,9 @@ def _padded(ids: Ids, padding: int, length: int) -> Int[Tensor, "2 text token"]:
     return torch.from_numpy(grid)
 
 
-def _states(model: "PreTrainedModel", tokens: Tensor, mask: Tensor) -> list[Tensor]:
-    return [
-        own.float() for own in model(input_ids=tokens, attention_mask=mask, output_hidden_states=True).hidden_states
-    ]
+def _states(model: "PreTrainedModel", tokens: Tensor, mask: Tensor) -> Float[Tensor, "layer text token width"]:
+    found = model(input_ids=tokens, attention_mask=mask, output_hidden_states=True)
+    return torch.stack([layer.float() for layer in found.hidden_states])
 
 
 def _exact_batches(lengths: Int[np.ndarray, " text"], batch_size: int) -> Iterator[_Batch]:

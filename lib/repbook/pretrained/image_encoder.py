@@ -1,10 +1,10 @@
 """A frozen model as a function from images to vectors, whose results are stored and never computed twice."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -14,14 +14,17 @@ from tqdm import tqdm
 
 from repbook.messages.errors import UserError
 from repbook.pretrained.cache import Layers, Pack, Stored, check_memory, digest, entries, stack, stored_vectors
+from repbook.pretrained.extraction import Pooling
 from repbook.pretrained.finding import find
 from repbook.pretrained.image_extraction import ImageTokens, image_reader
 from repbook.pretrained.image_inputs import ImageList
 from repbook.pretrained.image_models import ImageModel
-from repbook.pretrained.poolings import IMAGE_POOLINGS, ImagePooling, Pooling
 from repbook.pretrained.precision import Precision, pick_precision
 from repbook.pretrained.threads import for_each
 from repbook.training.devices import pick_device
+
+ImagePooling = Literal["class_token", "mean_pooling", "first_patch", "random_patch"]
+IMAGE_POOLINGS: tuple[ImagePooling, ...] = ("class_token", "mean_pooling", "first_patch", "random_patch")
 
 STEP = 1000
 """How many images are computed and stored at a time. An interrupted run resumes from there."""
@@ -42,7 +45,9 @@ class ImageEncoder:
         seed: int = 0,
         batch_size: int | None = None,
     ) -> None:
-        self.device, self.seed = pick_device(device), seed
+        if batch_size is not None and batch_size < 1:
+            raise UserError("batch_size must be at least 1.")
+        self.device, self.seed, self.whole = pick_device(device), seed, last_layer is None
         self.batch_size = batch_size or (8 if self.device.type == "cpu" else 64)
         precision = pick_precision(precision, self.device)
         self.recipe = {"model": model.fingerprint, "size": size, "precision": precision, "seed": seed}
@@ -55,30 +60,28 @@ class ImageEncoder:
 
         def compute(rows: list[int]) -> Pack:
             readable()
-            pack = self.compute(images, rows)
-            if check:
-                check(pack)
-            return pack
+            return self.compute(images, rows)
 
-        return stored_vectors(images.keys, [self.recipe], compute, STEP)
+        return stored_vectors(images.keys, [self.recipe], compute, STEP, check)
 
     def compute(self, images: ImageList, rows: Sequence[int]) -> Pack:
         """Those images' vectors under every pooling, the model's own "output", and the "seconds" that each took."""
-        read, started, parts = self.reader(), time.monotonic(), {}
+        read, started = self.reader(), time.monotonic()
         hashes = (digest([images.keys[row], self.seed]) for row in rows)
         places = (torch.tensor([[int(own[:4], 16), int(own[4:8], 16)] for own in hashes]) / 16**4).to(self.device)
 
-        def work(start: int) -> None:
+        def work(start: int) -> dict[str, Tensor]:
             batch = rows[start : start + self.batch_size]
             tokens, output = read(torch.from_numpy(images[row]) for row in batch)
-            parts[start] = _pool(tokens, places[start : start + self.batch_size])
-            if output is not None:
-                parts[start][f"output/{len(tokens.patches) - 1}"] = output.clone()
+            pooled = _pool(tokens, places[start : start + self.batch_size])
+            if self.whole:
+                pooled[f"output/{len(tokens.patches) - 1}"] = output.clone()
             progress.update(len(batch))
+            return pooled
 
         with tqdm(total=len(rows), desc="Embedding", unit="image", delay=2, mininterval=2, leave=False) as progress:
-            for_each(work, range(0, len(rows), self.batch_size), self.device)
-        pack = {name: torch.cat([parts[start][name] for start in sorted(parts)]).cpu().numpy() for name in parts[0]}
+            parts = for_each(work, range(0, len(rows), self.batch_size), self.device)
+        pack = {name: torch.cat([part[name] for part in parts]).cpu().numpy() for name in parts[0]}
         return pack | {"seconds": np.full(len(rows), (time.monotonic() - started) / len(rows))}
 
 
@@ -115,8 +118,6 @@ def embed_images(
         raise UserError(f"There is no pooling '{pooling}'. Use one of: {', '.join(IMAGE_POOLINGS)}, output.")
     if not 0 <= seed < 2**32:
         raise UserError(f"seed must be from 0 to {2**32 - 1}, not {seed}.")
-    if batch_size is not None and batch_size < 1:
-        raise UserError("batch_size must be at least 1.")
     listed, found = ImageList(images), find(ImageModel, model)
 
     def wanted(names: Sequence[str]) -> list[str]:
@@ -131,6 +132,31 @@ def embed_images(
 
     stored = ImageEncoder(found, size, precision, device, seed=seed, batch_size=batch_size).stored(listed, check)
     return stack([stored[entry] for entry in wanted(stored.names)])
+
+
+def image_tokens(
+    images: Iterable[Any] | ImageList,
+    model: str | Path | ImageModel,
+    size: int | None = None,
+    precision: Precision = "float32",
+    device: str = "auto",
+    batch_size: int = 8,
+) -> Iterator[ImageTokens]:
+    """Every layer's class token and patch tokens, on the CPU, a batch at a time and in order. Nothing is stored.
+
+    The arguments are those of `embed_images`. The tokens are `transformers`' own hidden states, so those of a ViT's or
+    DINOv2's last layer have not been through the model's final layer norm.
+    """
+    listed = images if isinstance(images, ImageList) else ImageList(images)
+    encoder = ImageEncoder(find(ImageModel, model), size, precision, device, batch_size=batch_size)
+    listed.check()
+    read = encoder.reader()
+    with tqdm(total=len(listed), desc="Embedding", unit="image", delay=2, mininterval=2, leave=False) as progress:
+        for start in range(0, len(listed), batch_size):
+            rows = range(len(listed))[start : start + batch_size]
+            (first, patches), _ = read(torch.from_numpy(listed[row]) for row in rows)
+            yield ImageTokens(None if first is None else first.cpu(), tuple(layer.cpu() for layer in patches))
+            progress.update(len(rows))
 
 
 def _pool(tokens: ImageTokens, places: Float[Tensor, "image 2"]) -> dict[str, Tensor]:

@@ -2,24 +2,18 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from jaxtyping import Float
 from PIL import Image
 from torch import Tensor
-from tqdm import tqdm
 
-from repbook.messages.errors import UserError
 from repbook.pretrained.axes import Batch, find_axes
 from repbook.pretrained.extraction import stop_at
-from repbook.pretrained.finding import find
-from repbook.pretrained.image_inputs import ImageList
 from repbook.pretrained.image_models import ImageModel
-from repbook.pretrained.precision import Precision, accelerate, pick_precision
-from repbook.training.devices import pick_device
+from repbook.pretrained.precision import Precision, accelerate
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -42,39 +36,12 @@ class ImageTokens(NamedTuple):
     patches: tuple[Float[Tensor, "image row column width"], ...]
 
 
-def image_tokens(
-    images: Iterable[Any] | ImageList,
-    model: str | Path | ImageModel,
-    size: int | None = None,
-    precision: Precision = "float32",
-    device: str = "auto",
-    batch_size: int = 8,
-) -> Iterator[ImageTokens]:
-    """Every layer's class token and patch tokens, on the CPU, a batch at a time and in order. Nothing is stored.
-
-    The arguments are those of `embed_images`. The tokens are `transformers`' own hidden states, so those of a ViT's or
-    DINOv2's last layer have not been through the model's final layer norm.
-    """
-    if batch_size < 1:
-        raise UserError("batch_size must be at least 1.")
-    listed = images if isinstance(images, ImageList) else ImageList(images)
-    found, place = find(ImageModel, model), pick_device(device)
-    listed.check()
-    read = image_reader(found, size, pick_precision(precision, place), place)
-    with tqdm(total=len(listed), desc="Embedding", unit="image", delay=2, mininterval=2, leave=False) as progress:
-        for start in range(0, len(listed), batch_size):
-            rows = range(len(listed))[start : start + batch_size]
-            (first, patches), _ = read(torch.from_numpy(listed[row]) for row in rows)
-            yield ImageTokens(None if first is None else first.cpu(), tuple(layer.cpu() for layer in patches))
-            progress.update(len(rows))
-
-
 def image_reader(
     model: ImageModel, size: int | None, precision: Precision, device: torch.device, last_layer: int | None = None
-) -> Callable[[Iterable[Tensor]], tuple[ImageTokens, Tensor | None]]:
+) -> Callable[[Iterable[Tensor]], tuple[ImageTokens, Tensor]]:
     """Load a model, and give a function from a batch of images to their tokens and the model's own output.
 
-    Both stay on the device. With `last_layer`, later layers are dropped where that can be done, and there is no output.
+    Both stay on the device. With `last_layer`, later layers are dropped if they can be, which spoils the output.
     """
     from repbook.pretrained.loading import refusing
 
@@ -93,15 +60,10 @@ def image_reader(
         forward = _forward(network)
         trial = batched(torch.full((3, 32, width), shade, dtype=torch.uint8) for width, shade in ((32, 0), (48, 255)))
         if last_layer is not None:
-            stop_at(network, last_layer, lambda: forward(trial[:1])[0][:-1])
+            stop_at(network, last_layer, lambda _: forward(trial[:1])[0][:-1])
         tokens_of = _layout(network, forward, trial)
         accelerate(network, precision)
-
-    def read(pictures: Iterable[Tensor]) -> tuple[ImageTokens, Tensor | None]:
-        tokens, output = tokens_of(batched(pictures))
-        return tokens, output if last_layer is None else None
-
-    return read
+    return lambda pictures: tokens_of(batched(pictures))
 
 
 def _forward(model: "PreTrainedModel") -> Forward:

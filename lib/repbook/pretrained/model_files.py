@@ -105,11 +105,10 @@ def cached_copy(hub_id: str, revision: str | None = None) -> Path | None:
     """A copy in the cache that has weights, whichever program left it there."""
     from huggingface_hub import try_to_load_from_cache
 
+    revision = revision or REVISIONS.get(hub_id)
     with suppress(OSError, ValueError):
         for name in (WEIGHTS, SHARD_INDEX):
-            if isinstance(
-                path := try_to_load_from_cache(hub_id, name, revision=revision or REVISIONS.get(hub_id)), str
-            ):
+            if isinstance(path := try_to_load_from_cache(hub_id, name, revision=revision), str):
                 return Path(path).parent
     return None
 
@@ -199,6 +198,5 @@ def _needed(names: Collection[str]) -> list[str]:
     modules = sorted(name for name in names if re.fullmatch(r"[1-9]_[^/]*/[^/]*\.(json|safetensors)", name))
     weights = [WEIGHTS] if WEIGHTS in names else [*shards, SHARD_INDEX]
     sentences = [*modules, *_SENTENCES] if MODULES in names else []
-    return [
-        name for name in (CONFIG, *_EXTRAS, *VOCABULARIES, *IMAGE_PROCESSORS, *sentences, *weights) if name in names
-    ]
+    order = CONFIG, *_EXTRAS, *VOCABULARIES, *IMAGE_PROCESSORS, *sentences, *weights
+    return [name for name in order if name in names]

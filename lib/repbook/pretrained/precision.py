@@ -1,7 +1,6 @@
 """The precision that a frozen model computes in."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, Literal, get_args
 
 import torch
@@ -9,6 +8,7 @@ from torch import Tensor, nn
 
 from repbook.messages.errors import UserError
 from repbook.training.devices import has_bfloat16_units, multiplies_bfloat16
+from repbook.training.execution import allow_tf32
 
 Precision = Literal["float32", "bfloat16", "auto"]
 
@@ -38,7 +38,8 @@ def accelerate(model: nn.Module, precision: Precision) -> None:
     packs = x86 and torch.backends.mkldnn.is_available() and (precision == "float32" or has_bfloat16_units())
     for part in model.modules():
         if isinstance(part, nn.Conv2d) and device.type == "cuda" and precision == "float32":
-            part.forward = _without_tf32()(part.forward)  # type: ignore[method-assign]
+            # Left alone, cuDNN rounds a convolution's inputs to TF32, which keeps 10 of their 23 binary digits.
+            part.forward = allow_tf32(False)(part.forward)  # type: ignore[method-assign]
         if type(part) not in (nn.Linear, Conv1D):
             continue
         if packs:
@@ -47,16 +48,6 @@ def accelerate(model: nn.Module, precision: Precision) -> None:
             part.to(dtype)  # Autocast would convert frozen weights again for every batch.
     if precision == "bfloat16":
         model.forward = torch.autocast(device.type, dtype)(model.forward)
-
-
-@contextmanager
-def _without_tf32() -> Iterator[None]:
-    """Left alone, cuDNN rounds a float32 convolution's inputs to TF32, which keeps 10 of their 23 binary digits."""
-    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.allow_tf32 = before
 
 
 def _packed(weight: Any, bias: Any, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:

@@ -6,14 +6,14 @@ from typing import TypeVar
 
 import torch
 
-Batch = TypeVar("Batch")
+Result = TypeVar("Result")
 
 MOST_AT_ONCE = 8
 """Each batch under way holds every layer's state of all its tokens."""
 
 
-def for_each(work: Callable[[Batch], object], batches: Sequence[Batch], device: torch.device) -> None:
-    """Do the work, with as many threads as torch has, and leave that number as it was.
+def for_each(work: Callable[[int], Result], batches: Sequence[int], device: torch.device) -> list[Result]:
+    """Each batch's result, from as many threads as torch has. That number is left as it was.
 
     Each thread takes whole batches. Threads that share one batch wait for each other after every operation, so a core
     that is busy with another program would hold them all up.
@@ -21,12 +21,10 @@ def for_each(work: Callable[[Batch], object], batches: Sequence[Batch], device: 
     threads = torch.get_num_threads()
     workers = min(threads, len(batches), MOST_AT_ONCE) if device.type == "cpu" else 1
     if workers <= 1:
-        for batch in batches:
-            work(batch)
-        return
+        return [work(batch) for batch in batches]
     pool = ThreadPoolExecutor(workers, initializer=_use_threads, initargs=(threads // workers,))
     try:
-        list(pool.map(work, batches))
+        return list(pool.map(work, batches))
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
