@@ -8,14 +8,7 @@ from torch import Tensor, nn
 from torchvision import transforms
 
 from repbook.bench.timing import Benchmark
-from repbook.bench.training import (
-    baseline_steps,
-    compiled_steps,
-    noise_images,
-    side_by_side,
-    training_steps,
-    without_kernel,
-)
+from repbook.bench.training import Baseline, noise_images, training_benchmarks
 from repbook.edition.models import page_models
 from repbook.training import Classify, Job, Recipe, Splits
 
@@ -45,12 +38,5 @@ def benchmarks(device: torch.device, small: bool) -> Iterator[Benchmark]:
     """Training the class-token arm at the source's batch size. Ours has dropout, which the baseline is spared."""
     page, data, steps = page_models("class-token"), noise_images(50 * BATCH, 1, 28), 2 if small else 50
     job = Job(Classify(page.Transformer, page.class_token, 10), Recipe(1, BATCH, 1e-4), Splits(data))
-    usual = data, transforms.ToTensor(), BATCH, device, steps
-    baselines = {"nn.MultiheadAttention": baseline_steps(BaselineClassifier(), *usual)}
-    if device.type == "cpu":
-        baselines["ours without the kernel"] = without_kernel(training_steps(job, device, steps))
-    compiled = {"nn.MultiheadAttention, compiled": compiled_steps(BaselineClassifier(), *usual)}
-    ours = training_steps(job, device, steps)
-    alone = Benchmark("class token", "images", steps * BATCH, ours, baselines, job.example_flops, compiled)
-    yield alone
-    yield from side_by_side(alone, job, device, steps)
+    usual = Baseline("nn.MultiheadAttention", BaselineClassifier, transforms.ToTensor())
+    return training_benchmarks("class token", job, usual, device, steps)

@@ -55,15 +55,12 @@ def compare(texts: list[str], model: LanguageModel, device: torch.device) -> Ite
 
         return call
 
-    default: dict[str, LastLayer] = {}
     precisions: tuple[Precision, ...] = ("float32", pick_precision("auto", device))
     for precision in dict.fromkeys(precisions):
         encode = _sentence_transformers(texts, model, device, precision)
         baselines = {"a sorted loop": _sorted_loop(texts, model, device, precision), "sentence-transformers": encode}
         if device.type != "cpu":
             baselines[f"sentence-transformers, {GPU_BATCH} at a time"] = partial(encode, batch_size=GPU_BATCH)
-        baselines |= default
-        default = {"sentence-transformers in float32": encode}
         ours = checked(_ours(texts, model, device, precision))
         sides = {name: checked(side) for name, side in baselines.items()}
         yield Benchmark(f"every layer in {precision}", "texts", len(texts), ours, sides)

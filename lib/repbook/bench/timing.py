@@ -24,7 +24,7 @@ class Benchmark:
         baselines: The calls that `ours` is compared with, by name. The first is the usual way.
         flops: What `ours` computes per item, if that is known.
         compiled: Further baselines, which go through `torch.compile`. That takes minutes, so they are timed on request.
-        headline: Whether the benchmark counts towards the chapter's ratio. One between two of our own ways does not.
+        headline: Whether the benchmark counts towards the chapter's ratio. A sweep has a ratio of its own.
         runs: How many runs `ours` trains side by side, each on so many `items`.
     """
 

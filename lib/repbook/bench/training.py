@@ -1,8 +1,9 @@
 """Training steps to time: ours, and those that a user would write with torch and torchvision."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 from typing import Any
 from unittest import mock
 
@@ -19,7 +20,42 @@ from repbook.training.lanes import has_lanes
 from repbook.training.stepping import Stepper
 
 
-def training_steps(job: Job, device: torch.device, steps: int, runs: int = 1, **options: Any) -> Work:
+@dataclass(frozen=True)
+class Baseline:
+    """An image classifier from torch's own layers, and the `transform` that makes its input from a PIL image."""
+
+    name: str
+    build: Callable[[], nn.Module]
+    transform: Callable[[Any], Tensor]
+
+
+def training_benchmarks(
+    name: str, job: Job, usual: Baseline, device: torch.device, steps: int, kernel: bool = True, compiled: bool = True
+) -> Iterator[Benchmark]:
+    """A job beside its baseline, and beside itself without bfloat16 and, if that serves it, without the `kernel`."""
+    baselines = {usual.name: _baseline_steps(usual, job, device, steps)}
+    if kernel and device.type == "cpu":
+        without_kernel = mock.patch("repbook.layers.functional._kernel", lambda *_: None)
+        baselines["ours without the kernel"] = without_kernel(_our_steps(job, device, steps))
+    if Stepper(job, device, Execution()).precision != "float32":
+        baselines["ours in float32"] = _our_steps(job, device, steps, precision="float32")
+    on_request = {f"{usual.name}, compiled": _baseline_steps(usual, job, device, steps, True)} if compiled else {}
+    ours, images = _our_steps(job, device, steps), steps * job.recipe.batch_size
+    alone = Benchmark(name, "images", images, ours, baselines, job.example_flops, on_request)
+    yield alone
+    yield from side_by_side(alone, job, device, steps)
+
+
+def side_by_side(alone: Benchmark, job: Job, device: torch.device, steps: int) -> Iterator[Benchmark]:
+    """On a GPU, the same work as a sweep. Each baseline trains its runs one after another, as a user's loop would."""
+    if not has_lanes(device):
+        return
+    runs = Execution().side_by_side
+    name, ours = f"{alone.name}, {runs} side by side", _our_steps(job, device, steps, runs)
+    yield replace(alone, name=name, ours=ours, headline=False, runs=runs)
+
+
+def _our_steps(job: Job, device: torch.device, steps: int, runs: int = 1, **options: Any) -> Work:
     """A call that takes the next `steps` steps of so many runs, as the loop does and with `Execution`'s options.
 
     The rate is constant, so that the steps never run out. The runs are made at the first call, which is not timed.
@@ -31,20 +67,6 @@ def training_steps(job: Job, device: torch.device, steps: int, runs: int = 1, **
         return [Stepper(replace(steady, seed=seed), device, Execution(**options)) for seed in range(runs)]
 
     return lambda: take_steps(steppers(), steps)
-
-
-def side_by_side(alone: Benchmark, job: Job, device: torch.device, steps: int) -> Iterator[Benchmark]:
-    """On a GPU, the same work as a sweep. Each baseline trains its runs one after another, as a user's loop would."""
-    if not has_lanes(device):
-        return
-    runs = Execution().side_by_side
-    name, ours = f"{alone.name}, {runs} side by side", training_steps(job, device, steps, runs)
-    yield replace(alone, name=name, ours=ours, headline=False, runs=runs)
-
-
-def without_kernel(steps: Work) -> Work:
-    """The same steps with torch's attention and dropout, as on a device that the kernel does not serve."""
-    return mock.patch("repbook.layers.functional._kernel", lambda *_: None)(steps)
 
 
 class _Pictures(Dataset):
@@ -61,53 +83,26 @@ class _Pictures(Dataset):
         return self.transform(Image.fromarray(self.pixels[index])), self.labels[index]
 
 
-def baseline_steps(
-    model: nn.Module,
-    split: Batch,
-    transform: Callable[[Any], Tensor],
-    batch_size: int,
-    device: torch.device,
-    steps: int,
-) -> Work:
-    """A call that takes the next `steps` AdamW steps on an image classifier, from a shuffling `DataLoader`."""
-    loader = DataLoader(_Pictures(split, transform), batch_size, shuffle=True, drop_last=True)
-    optimiser = torch.optim.AdamW(model.to(device).train().parameters(), lr=1e-4)
+def _baseline_steps(usual: Baseline, job: Job, device: torch.device, steps: int, compiled: bool = False) -> Work:
+    """A call that takes the next `steps` AdamW steps from a shuffling `DataLoader`. The first call makes the model."""
 
-    def endless() -> Iterator[tuple[Tensor, Tensor]]:
+    def train() -> Iterator[None]:
+        model, pictures = usual.build().to(device), _Pictures(job.data.train, usual.transform)
+        if compiled:
+            torch.compiler.reset()  # Otherwise each size of model would count as a recompilation of the one before.
+            model.compile(mode="reduce-overhead" if device.type == "cuda" else None)
+        loader = DataLoader(pictures, job.recipe.batch_size, shuffle=True, drop_last=True)
+        optimiser = torch.optim.AdamW(model.parameters(), lr=1e-4)
         while True:
-            yield from loader
+            for images, labels in loader:
+                loss = F.cross_entropy(model(images.to(device)), labels.to(device))
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+                yield
 
-    batches = endless()
-
-    def take() -> None:
-        for _ in range(steps):
-            images, labels = next(batches)
-            loss = F.cross_entropy(model(images.to(device)), labels.to(device))
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
-        loss.item()
-
-    return take
-
-
-def compiled_steps(
-    model: nn.Module,
-    split: Batch,
-    transform: Callable[[Any], Tensor],
-    batch_size: int,
-    device: torch.device,
-    steps: int,
-) -> Work:
-    """`baseline_steps` under `torch.compile`, which is not loaded before the first call. On CUDA it uses graphs too."""
-
-    @cache
-    def compiled() -> Work:
-        torch.compiler.reset()  # Otherwise each new size of model would count as a recompilation of the one before.
-        model.compile(mode="reduce-overhead" if device.type == "cuda" else None)
-        return baseline_steps(model, split, transform, batch_size, device, steps)
-
-    return lambda: compiled()()
+    training = train()
+    return lambda: list(islice(training, steps))
 
 
 def noise_images(count: int, channels: int, side: int) -> Batch:

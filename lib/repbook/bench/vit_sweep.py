@@ -1,26 +1,19 @@
 """The sweep's model from torch's own layers, and the sweep's cells timed beside it."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 from torchvision import transforms
 
-from repbook.bench.timing import Benchmark, Work
-from repbook.bench.training import (
-    baseline_steps,
-    compiled_steps,
-    noise_images,
-    side_by_side,
-    training_steps,
-    without_kernel,
-)
+from repbook.bench.timing import Benchmark
+from repbook.bench.training import Baseline, noise_images, training_benchmarks
 from repbook.edition.models import page_models
 from repbook.layers import kernel
-from repbook.training import Execution, Job, Recipe, Splits
+from repbook.training import Job, Recipe, Splits
 from repbook.training.lanes import has_lanes
-from repbook.training.stepping import Stepper
 from repbook.vit_sweep.settings import SOURCE_BATCH, SOURCE_STRIDES, SOURCE_WIDTHS
 
 HEADS, PATCH = 8, 4
@@ -68,23 +61,6 @@ def _cell(width: int, stride: int, data: Splits, device: torch.device, small: bo
     steps = 1 if small else GPU_STEPS if has_lanes(device) else max(1, 128 * 64 // (width * patches))
     job = Job(task, Recipe(1, SOURCE_BATCH, 1e-4), data)
     stages = transforms.RandomHorizontalFlip(), transforms.ToTensor(), transforms.Normalize(120 / 255, 64 / 255)
-    usual = data.train, transforms.Compose(stages), SOURCE_BATCH, device, steps
-    baselines = {"nn.TransformerEncoderLayer": baseline_steps(BaselineViT(width, stride), *usual)}
-    in_float32, size = _in_float32(job, device, steps), width // HEADS
-    if device.type == "cpu" and size in kernel.HEAD_SIZES:
-        baselines["ours without the kernel"] = without_kernel(training_steps(job, device, steps))
-    baselines |= in_float32
-    compiled = {}
-    if (patches, width) in COMPILED_CELLS or has_lanes(device):
-        compiled["nn.TransformerEncoderLayer, compiled"] = compiled_steps(BaselineViT(width, stride), *usual)
-    name, ours = f"{patches} patches, width {width}", training_steps(job, device, steps)
-    alone = Benchmark(name, "images", steps * SOURCE_BATCH, ours, baselines, task.flops(), compiled)
-    yield alone
-    yield from side_by_side(alone, job, device, steps)
-
-
-def _in_float32(job: Job, device: torch.device, steps: int) -> dict[str, Work]:
-    """A baseline for a job that trains in bfloat16 here, and none for any other."""
-    if Stepper(job, device, Execution()).precision == "float32":
-        return {}
-    return {"ours in float32": training_steps(job, device, steps, precision="float32")}
+    usual = Baseline("nn.TransformerEncoderLayer", partial(BaselineViT, width, stride), transforms.Compose(stages))
+    served, compiled = width // HEADS in kernel.HEAD_SIZES, (patches, width) in COMPILED_CELLS or has_lanes(device)
+    return training_benchmarks(f"{patches} patches, width {width}", job, usual, device, steps, served, compiled)

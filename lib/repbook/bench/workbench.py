@@ -53,15 +53,6 @@ def benchmarks(device: torch.device, small: bool) -> Iterator[Benchmark]:
         tools = {"TransformerRanker, then sentence-transformers and cleanlab": theirs}
         yield Benchmark("layers and labels", "texts", TEXTS, ours, tools)
 
-        def crowded() -> None:
-            with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
-                try:
-                    ours()
-                finally:
-                    busy.kill()
-
-        yield Benchmark("beside a busy process", "texts", TEXTS, crowded, {"alone": ours}, headline=False)
-
     count, random = 200 if small else 100_000, np.random.default_rng(0)
     vectors = random.standard_normal((count, 384), np.float32)
     vectors += random.standard_normal((77, 384), np.float32)[np.arange(count) % 77]
