@@ -40,7 +40,6 @@ def test_measures_match_their_definitions(count, width, seed):
     assert mean_cosine(points, standardised=True) == pytest.approx(1 - pdist(zscore(exact), "cosine").mean(), abs=1e-6)
     assert participation_ratio(points) == pytest.approx(eigenvalues.sum() ** 2 / (eigenvalues**2).sum(), rel=1e-4)
     assert largest_share(points) == pytest.approx(energy[-3:].sum() / energy.sum(), rel=1e-5)
-    assert geometry.variances(points)[0] == pytest.approx(eigenvalues[-1], rel=1e-4)
 
 
 @pytest.mark.parametrize("width", [6, 200])
@@ -48,7 +47,6 @@ def test_measures_match_their_definitions(count, width, seed):
     ("together", "alone"),
     [
         (geometry.cosines, mean_cosine),
-        (geometry.standardised_cosines, lambda points: mean_cosine(points, standardised=True)),
         (geometry.participation_ratios, participation_ratio),
         (geometry.largest_shares, largest_share),
         (geometry.intrinsic_dimensions, intrinsic_dimension),

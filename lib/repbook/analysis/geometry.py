@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from repbook.analysis.jackknife import Replicates, Subsets, everything, means
+from repbook.analysis.jackknife import Replicates, Subsets, everything
 from repbook.analysis.points import ROUNDING, Points, as_points, centre, coincide, directions, distance_blocks
 
 
@@ -17,7 +17,12 @@ def mean_cosine(points: ArrayLike, standardised: bool = False) -> float:
     `standardised` first gives each coordinate mean 0 and variance 1 (Timkey and van Schijndel, 2021).
     """
     cloud = as_points(points)
-    return float((standardised_cosines if standardised else cosines)(cloud, everything(len(cloud)))[0])
+    if standardised:
+        if coincide(cloud):
+            return np.nan
+        spread, rounding = cloud.std(axis=0, dtype=np.float64), ROUNDING * np.abs(cloud[0]).max()
+        cloud = centre(cloud.astype(np.float64)) / np.where(spread > rounding, spread, np.inf)
+    return float(cosines(cloud, everything(len(cloud)))[0])
 
 
 def participation_ratio(points: ArrayLike) -> float:
@@ -40,33 +45,11 @@ def intrinsic_dimension(points: ArrayLike) -> float:
     return float(intrinsic_dimensions(cloud, everything(len(cloud)))[0])
 
 
-def variances(points: Points) -> Float[np.ndarray, " direction"]:
-    """The variance along each principal direction, largest first."""
-    centred = centre(points)
-    scatter = centred.T @ centred if len(points) > points.shape[1] else centred @ centred.T
-    return np.linalg.eigvalsh(scatter.astype(np.float64))[::-1].clip(min=0) / (len(points) - 1)
-
-
 def cosines(points: Points, keep: Subsets) -> Replicates:
     """For unit vectors u, the sum of cosines over pairs is |Σu|² - Σ|u|², so no pair is ever formed."""
     units = directions(points.astype(np.float64))
-    return _over_pairs(keep @ units, (keep & units.any(axis=1)).sum(axis=1), keep)
-
-
-def standardised_cosines(points: Points, keep: Subsets) -> Replicates:
-    """Each subset is standardised by its own means and spreads, without a copy of the points being made for it."""
-    if coincide(points):
-        return np.full(len(keep), np.nan)
-    cloud = centre(points.astype(np.float64))
-    squares = np.square(cloud)
-    mean = means(cloud.T, keep).T
-    variance = means(squares.T, keep).T - mean**2
-    weight = 1 / np.where(variance > (ROUNDING * np.abs(points[0]).max()) ** 2, variance, np.inf)
-    lengths = weight @ squares.T - 2 * (weight * mean) @ cloud.T + (weight * mean**2).sum(axis=1, keepdims=True)
-    counted = keep & (lengths > 1e-12)
-    scale = np.where(counted, lengths, np.inf) ** -0.5
-    totals = (scale @ cloud - scale.sum(axis=1, keepdims=True) * mean) * np.sqrt(weight)
-    return _over_pairs(totals, counted.sum(axis=1), keep)
+    count, own = keep.sum(axis=1), (keep & units.any(axis=1)).sum(axis=1)
+    return (np.square(keep @ units).sum(axis=1) - own) / (count * (count - 1))
 
 
 def participation_ratios(points: Points, keep: Subsets) -> Replicates:
@@ -128,8 +111,3 @@ def _rate(ratios: Float[np.ndarray, " point"]) -> float:
     if len(ratios) < 3 or (ceiling := np.quantile(ratios, 0.9)) <= 0:
         return np.nan
     return 0.9 * len(ratios) / float(ratios.clip(max=ceiling).sum(dtype=np.float64))
-
-
-def _over_pairs(totals: Float[np.ndarray, "subset width"], units: np.ndarray, keep: Subsets) -> Replicates:
-    count = keep.sum(axis=1)
-    return (np.square(totals).sum(axis=1) - units) / (count * (count - 1))
