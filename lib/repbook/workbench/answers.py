@@ -4,7 +4,6 @@ from repbook.messages.wording import duration
 from repbook.workbench.features import Features
 from repbook.workbench.items import Items
 from repbook.workbench.selection import Selection
-from repbook.workbench.tables import ranked_models
 
 
 def answer(items: Items, features: Features, selection: Selection | None) -> str:
@@ -35,7 +34,7 @@ def answer(items: Items, features: Features, selection: Selection | None) -> str
 def _alternatives(features: Features, selection: Selection) -> list[str]:
     """How the other models stand, and the earliest layer that is as good."""
     best, spec, sentences = selection.leader, f"+{selection.folds.spec}", []
-    for name in ranked_models(selection)[1:4]:
+    for name in selection.models[1:4]:
         gap = selection.folds.score(selection.by_model[name].merit, less=selection.by_model[best.model].merit)
         standing = (
             "is behind" if (gap.high or 0) < 0 else "is ahead" if (gap.low or 0) > 0 else "cannot be told from it"

@@ -120,9 +120,8 @@ def _fixed(model: Model, settings: Settings) -> Model:
     names = pooling, {"mean": "mean_pooling", "first": "class_token"}.get(pooling or "")
     fixed = [own for own in choices if (own.pooling in names if pooling else own.pooling != JOINED)]
     if not (fixed := [own for own in fixed if settings.layer in (None, own.title)]):
-        layers, poolings = (
-            ", ".join(dict.fromkeys(n)) for n in zip(*((c.title, c.pooling) for c in choices), strict=True)
-        )
+        layers = ", ".join(dict.fromkeys(choice.title for choice in choices))
+        poolings = ", ".join(dict.fromkeys(choice.pooling for choice in choices))
         raise UserError(f"{model.given} lacks that layer or pooling. Layers: {layers}. Poolings: {poolings or 'none'}.")
     return replace(model, fixed=fixed)
 
@@ -132,10 +131,9 @@ def _find(items: Items, settings: Settings, notes: list[str]) -> dict[str, Any]:
     if settings.models:
         return {name: (find_model if items.kind == "text" else find_image_model)(name) for name in settings.models}
     if settings.data is None or settings.profile == "smoke":
-        defaults, names = (
-            (default_models, [MINILM]) if items.kind == "text" else (default_image_models, [DINOV2, RESNET])
-        )
-        return defaults(names, settings.profile)[0]
+        if items.kind == "text":
+            return default_models([MINILM], settings.profile)[0]
+        return default_image_models([DINOV2, RESNET], settings.profile)[0]
     if items.kind == "image":
         return {DINOV2: find_image_model(DINOV2)}
     reading = legibility(english := find_model(MINILM), items.inputs)

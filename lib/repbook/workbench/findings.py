@@ -87,7 +87,7 @@ class Findings:
     @cached_property
     def figures(self) -> dict[str, go.Figure]:
         """Plotly figures: "similarity" and "by_layer"."""
-        names = [*dict.fromkeys(tables.ranked_models(self.selection) + list(self.features.models))]
+        names = [*dict.fromkeys([*(self.selection.models if self.selection else ()), *self.features.models])]
         drawn = {"similarity": plots.similarity([self.features.models[name] for name in names[:2]], self.settings.seed)}
         return drawn | ({"by_layer": plots.by_layer(self.selection)} if self.selection else {})
 

@@ -48,17 +48,15 @@ def find_groups(asked: str | None, items: Items) -> Rows | None:
         shared = [re.sub(f"^{pattern}$", r"\1", stem) for stem in stems]
         groups = _numbered([f"{scope}/{stem}" for scope, stem in zip(scopes, shared, strict=True)])
         if _can_be_dealt(groups, targets, 0.5):
-            return _used(
-                groups, f"the stem of their file names, such as {shared[np.bincount(groups)[groups].argmax()]}", notes
-            )
+            commonest = shared[np.bincount(groups)[groups].argmax()]
+            return _used(groups, f"the stem of their file names, such as {commonest}", notes)
     return None
 
 
 def _numbered(values: Iterable[Any]) -> Rows:
     """An item without a value is a group of its own."""
-    return pd.factorize(pd.Series([row if pd.isna(own) or own == "" else str(own) for row, own in enumerate(values)]))[
-        0
-    ]
+    names = [row if pd.isna(value) or value == "" else str(value) for row, value in enumerate(values)]
+    return pd.factorize(pd.Series(names))[0]
 
 
 def _can_be_dealt(groups: Rows, targets: Rows, most: float) -> bool:

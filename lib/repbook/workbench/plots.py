@@ -14,7 +14,6 @@ from repbook.workbench.choices import Choice
 from repbook.workbench.features import Model
 from repbook.workbench.neighbours import sample_rows
 from repbook.workbench.selection import Selection
-from repbook.workbench.tables import ranked_models
 
 CKA_ITEMS = 2000
 MOST_MODELS = 6
@@ -22,7 +21,7 @@ MOST_MODELS = 6
 
 def by_layer(selection: Selection) -> go.Figure:
     """Each model and pooling at each layer in screening, and the leaders as stars. Of many models, the best few."""
-    palette, folds = figures.colours(ranked_models(selection)[:MOST_MODELS]), selection.folds
+    palette, folds = figures.colours(selection.models[:MOST_MODELS]), selection.folds
     lines: dict[str, list[Choice]] = {}
     for choice in (choice for choice in selection.screened if choice.model in palette):
         lines.setdefault(str(choice).replace(f", layer {choice.title}", ""), []).append(choice)

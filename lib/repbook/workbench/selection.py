@@ -1,5 +1,6 @@
 """Choosing features and a penalty by nested cross-validation, so that no item is scored by what it helped to choose."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import erf
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
 
+from repbook.analysis.baselines import predict_from_counts, word_counter
 from repbook.analysis.points import Points
 from repbook.evidence import Estimate
 from repbook.messages.progress import counted
@@ -21,7 +22,7 @@ from repbook.workbench.features import Features
 from repbook.workbench.folds import Folds, Values
 from repbook.workbench.items import Items
 from repbook.workbench.neighbours import Flags, Rows, sample_rows
-from repbook.workbench.probe import Outputs, Trial, decide, probe, quietly, side_by_side, try_out
+from repbook.workbench.probe import Outputs, Trial, decide, probe, side_by_side, try_out
 
 LEADERS, MARGIN = 3, 0.03
 """How many of a model's layers and poolings pass the screening at most, and how far they may be behind the first."""
@@ -121,6 +122,11 @@ class Selection:
         return self.picks[-1].choice
 
     @property
+    def models(self) -> list[str]:
+        """The names of those that were probed, the best first."""
+        return list(dict.fromkeys(choice.model for choice in self.tuned))
+
+    @property
     def baseline(self) -> str:
         """The name of the strongest."""
         return max(self.baselines, key=lambda name: self.folds.score(self.baselines[name]).value)
@@ -188,15 +194,15 @@ def select(items: Items, features: Features, folds: Folds, most: int, seed: int)
 
 
 def _from_word_counts(texts: Sequence[str], folds: Folds) -> Values:
-    """A linear model of TF-IDF of words and word pairs. In scripts without spaces, each character counts as a word."""
-    words, most = r"[^\W\u0e00-\u0eff\u3040-\u9fff]+|\S|^\s*$", min(200_000, 30_000_000 // (folds.classes or 1))
-    counts = TfidfVectorizer(token_pattern=words, ngram_range=(1, 2), sublinear_tf=True, max_features=most)
-    x, predicted = counts.fit_transform(texts), np.zeros(len(texts))
+    """A support vector machine on TF-IDF. With 77 classes, chapter 4's logistic regression takes 60 times as long."""
+    # Thai, Lao, Japanese and Chinese have no spaces, so there each character counts as a word.
+    spaced = (re.sub("[\u0e00-\u0eff\u3040-\u9fff]", r" \g<0> ", text) for text in texts)
+    counts = word_counter(min(200_000, 30_000_000 // (folds.classes or 1))).fit_transform(spaced)
     model = LinearSVC(class_weight="balanced", random_state=0) if folds.classes else Ridge()
-    for held in (folds.of == fold for fold in counted(range(folds.count), "Baseline")):
-        y = folds.y[fit := ~held & ~np.isnan(folds.y)]
-        with quietly():
-            predicted[held] = model.fit(x[fit], y).predict(x[held]) if np.ptp(y) else y[0]
+    predicted = np.zeros(len(texts))
+    for fold in counted(range(folds.count), "Baseline"):
+        held, fit = folds.of == fold, (folds.of != fold) & ~np.isnan(folds.y)
+        predicted[held] = predict_from_counts(model, counts[fit], folds.y[fit], counts[held])
     return predicted
 
 

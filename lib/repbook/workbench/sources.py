@@ -48,9 +48,10 @@ def open_items(data: Any, asked: Columns, encoding: str | None, labels: Sequence
     except (FileError, OSError) as error:
         raise unreadable(data if on_disk else "DataFrame", error) from None
     listed = data if isinstance(data, pd.Series) else pd.Series([*data] if isinstance(data, Iterable) else [data])
-    if bad := [row for row, own in enumerate(listed.astype(object).fillna("")) if not isinstance(own, str)]:
+    texts = listed.astype(object).fillna("").tolist()
+    if bad := [row for row, text in enumerate(texts) if not isinstance(text, str)]:
         raise UserError(f"The item at index {bad[0]} is not a string. Give texts, an array, or a path.")
-    sheet, texts = sheets.of_frame(listed.to_frame().iloc[:, :0]), listed.astype(object).fillna("").tolist()
+    sheet = sheets.of_frame(listed.to_frame().iloc[:, :0])
     if empty := [row for row, text in enumerate(texts) if not text.strip()]:
         sheet.notes.append(f"Skipped {counted(len(empty), 'empty text')} (from 0: {some(empty)}).")
     return _texts(texts, sheet, source)

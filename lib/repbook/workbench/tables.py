@@ -15,8 +15,7 @@ def every_table(items: Items, duplicates: Duplicates, selection: Selection | Non
     """By name, those that these items allow."""
     found = {"duplicates": duplicate_pairs(items, duplicates), "scores": scores(selection)}
     if selection:
-        tied = found["scores"].query("ties").sort_values("difference", ascending=False, kind="stable").index
-        choices = [list(selection.screened)[row] for row in tied]
+        choices = sorted(selection.ties(), key=lambda choice: -selection.behind(choice).value)
         gaps = [Estimate(0.0) if choice == selection.leader else selection.behind(choice) for choice in choices]
         found["ties"] = pd.DataFrame({"features": map(str, choices), "less the best": gaps})
         found |= {"models": models(selection), "suspects": suspects(items, selection)}
@@ -29,31 +28,25 @@ def every_table(items: Items, duplicates: Duplicates, selection: Selection | Non
     return {"items": per_row(items, duplicates, selection), **found}
 
 
-def ranked_models(selection: Selection | None) -> list[str]:
-    """The names of the models that were probed, the best first."""
-    return list(dict.fromkeys(choice.model for choice in selection.tuned)) if selection else []
-
-
 def scores(selection: Selection | None) -> pd.DataFrame:
     """Every candidate's score in screening, a leader's with its tuned probe, and the difference from the best."""
+    gaps = ["difference", "difference_low", "difference_high"]
+    columns = ["model", "layer", "pooling", "accuracy", "low", "high", *gaps, "ties", "tuned", "penalty"]
+    if not selection:
+        return pd.DataFrame(columns=columns).astype({"ties": bool})
     rows = []
-    for choice, trial in selection.screened.items() if selection else ():
-        assert selection
+    for choice, trial in selection.screened.items():
         score, gap, pick = selection.score(trial), selection.behind(choice), selection.tuned.get(choice)
         tuned = (pick.trial.scores[-1], pick.penalty) if pick else (np.nan, np.nan)
-        rows.append((*choice, score.value, score.low, score.high, gap.value, gap.low, gap.high, *tuned))
-    gaps = ["difference", "difference_low", "difference_high"]
-    table = pd.DataFrame(
-        rows, columns=["model", "layer", "pooling", "accuracy", "low", "high", *gaps, "tuned", "penalty"]
-    )
-    table.insert(9, "ties", table["difference_high"] >= 0)
-    names = [choice.name for choice in selection.screened] if selection else []
+        ties = (gap.high or 0) >= 0
+        rows.append((*choice, score.value, score.low, score.high, gap.value, gap.low, gap.high, ties, *tuned))
+    table, names = pd.DataFrame(rows, columns=columns), [choice.name for choice in selection.screened]
     return table.assign(name=names) if any(names) else table
 
 
 def models(selection: Selection) -> pd.DataFrame:
     """Each model's nested score, the best model first, and then the baselines'."""
-    merits = {name: selection.by_model[name].merit for name in ranked_models(selection)}
+    merits = {name: selection.by_model[name].merit for name in selection.models}
     merits |= {f"baseline: {name}": merit for name, merit in reversed(selection.baselines.items())}
     score, first = selection.folds.score, merits[selection.leader.model]
     rows = [(name, score(own), None if own is first else score(own, less=first)) for name, own in merits.items()]
@@ -89,8 +82,8 @@ def confusions(items: Items, selection: Selection) -> pd.DataFrame:
 
 def per_row(items: Items, duplicates: Duplicates, selection: Selection | None) -> pd.DataFrame:
     """A row for each of the reader's, with its index and its columns."""
-    table = _judged(items, selection).assign(duplicate_group=duplicates.groups, fold=np.nan)
-    table = table.assign(fold=selection.folds.of) if selection else table
+    fold = selection.folds.of if selection else np.nan
+    table = _judged(items, selection).assign(duplicate_group=duplicates.groups, fold=fold)
     table = items.beside_the_table(table, ["x", "y", "vector"])
     table = table.drop(columns="your label") if items.labels and items.sheet.label == "label" else table
     return table.assign(row=range(len(table)), place=items.sheet.places)
@@ -103,9 +96,8 @@ def _judged(items: Items, selection: Selection | None) -> pd.DataFrame:
     if not selection:
         return table.assign(predicted="", suspicion=np.nan)
     guesses, suspicion, _ = selection.overall
-    return table.assign(
-        predicted=names[guesses.astype(int)] if selection.folds.classes else guesses, suspicion=suspicion
-    )
+    predicted = names[guesses.astype(int)] if selection.folds.classes else guesses
+    return table.assign(predicted=predicted, suspicion=suspicion)
 
 
 def suspects(items: Items, selection: Selection) -> pd.DataFrame:
@@ -125,16 +117,15 @@ def duplicate_pairs(items: Items, duplicates: Duplicates) -> pd.DataFrame:
     if items.labels:
         table.insert(1, "label", [items.labels[row] for row in one])
         table.insert(3, "other label", [items.labels[row] for row in other])
-        table["disagree"] = (items.targets[duplicates.pairs] >= 0).all(axis=1) & (
-            table["label"] != table["other label"]
-        )
+        both_labelled = (items.targets[duplicates.pairs] >= 0).all(axis=1)
+        table["disagree"] = both_labelled & (table["label"] != table["other label"])
         table = table.sort_values("disagree", ascending=False, kind="stable", ignore_index=True)
     return table
 
 
 def disagreements(items: Items, selection: Selection) -> pd.DataFrame:
     """The items that one of the two best models gets right and the other wrong, the clearest cases of each in turn."""
-    first, second = ranked_models(selection)[:2]
+    first, second = selection.models[:2]
     one, other = selection.by_model[first], selection.by_model[second]
     rows = np.flatnonzero(one.merit + other.merit == 1)
     rows = rows[np.argsort(-np.abs(one.suspicion - other.suspicion)[rows], kind="stable")]
