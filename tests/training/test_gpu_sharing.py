@@ -309,6 +309,25 @@ def test_fewer_runs_share_the_device_after_a_lack_of_memory(on_gpu):
 
 
 @only_pretend
+def test_a_fresh_run_that_runs_out_of_memory_resumes_and_is_not_replaced_by_the_stored_one(on_gpu):
+    @on_gpu
+    def said(device):
+        from repbook.training import sharing, train
+
+        (job,), failures = jobs(1), [torch.OutOfMemoryError("CUDA out of memory")]
+        stored = train(job, device, exact())
+
+        def fail_once(job, step):
+            if step > 5 and failures:
+                raise failures.pop()
+
+        (run,) = sharing.train_all([job], device, 1, exact(fresh=True, checkpoint_seconds=0), fail_once)
+        assert not failures and run.origin == "trained" and outcomes([run]) == outcomes([stored])
+
+    assert said.count("Resuming") == 1
+
+
+@only_pretend
 def test_the_pretend_graph_and_streams_catch_what_real_ones_would_get_wrong(on_gpu):
     @on_gpu
     def rules(device):
