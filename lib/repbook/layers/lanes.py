@@ -3,17 +3,15 @@
 Arrays are flat and float32. A tile is a tuple of vectors that follow each other in memory.
 """
 
+import inspect
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce, wraps
 from typing import Any
 
 from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
-
-# numba's own annotations say that a caller passes an intrinsic's first argument, which the compiler does.
-intrinsic: Callable[..., Any] = extending.intrinsic
 
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
 
@@ -36,19 +34,36 @@ class _Model(models.PrimitiveModel):
 vector = _Vector("vector")
 
 
-def _operation(result: Any, kinds: tuple[Any, ...], emit: Callable[..., Any]) -> tuple[Any, Any]:
-    """Type an intrinsic. `emit` gets the builder and the arguments, an array as its pointer and a tile as a list."""
+def _intrinsic(returns: Any, **casts: Any) -> Callable[..., Any]:
+    """Let compiled code call a function that emits LLVM's instructions. `casts` are the types of its numbers, by name.
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def plain(kind: Any, value: Any) -> Any:
-            if isinstance(kind, types.Array):
-                return context.make_array(kind)(context, builder, value).data
-            return cgutils.unpack_tuple(builder, value) if isinstance(kind, types.UniTuple) else value
+    The function gets the builder, and then an array as its pointer, a tile as a list and a constant as Python's own.
+    `returns` is the type of its result, or a function that finds that type from those of the arguments.
+    """
 
-        made = emit(builder, *map(plain, signature.args, values))
-        return context.make_tuple(builder, result, made) if isinstance(made, list) else made
+    def decorate(emit: Callable[..., Any]) -> Any:
+        @wraps(emit)
+        def typed(_: Any, *given: Any) -> tuple[Any, Any]:
+            names = list(inspect.signature(emit).parameters)[1:]
+            kinds = {name: casts.get(name, kind) for name, kind in zip(names, given, strict=True)}
+            result = returns if isinstance(returns, types.Type) else returns(kinds)
+            return result(*kinds.values()), partial(_generate, emit)
 
-    return result(*kinds), generate
+        return extending.intrinsic(prefer_literal=True)(typed)
+
+    return decorate
+
+
+def _generate(emit: Callable[..., Any], context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def plain(kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.Array):
+            return context.make_array(kind)(context, builder, value).data
+        if isinstance(kind, types.Literal):
+            return kind.literal_value
+        return cgutils.unpack_tuple(builder, value) if isinstance(kind, types.UniTuple) else value
+
+    made = emit(builder, *map(plain, signature.args, values))
+    return context.make_tuple(builder, signature.return_type, made) if isinstance(made, list) else made
 
 
 def _address(builder: Any, memory: Any, at: Any, offset: int) -> Any:
@@ -76,161 +91,121 @@ def _column(builder: Any, memory: Any, at: Any, rows: int) -> list[Any]:
     return [_spread(builder, builder.load(_address(builder, memory, at, row))) for row in range(rows)]
 
 
-@intrinsic
-def spread(_: Any, number: Any) -> Any:
+@_intrinsic(vector, number=types.float32)
+def spread(builder: Any, number: Any) -> Any:
     """A number in every lane."""
-    return _operation(vector, (types.float32,), _spread)
+    return _spread(builder, number)
 
 
-@intrinsic
-def add(_: Any, a: Any, b: Any) -> Any:
+@_intrinsic(vector)
+def add(builder: Any, a: Any, b: Any) -> Any:
     """a + b."""
-    return _operation(vector, (a, b), lambda builder, a, b: builder.fadd(a, b))
+    return builder.fadd(a, b)
 
 
-@intrinsic
-def multiply(_: Any, a: Any, b: Any) -> Any:
+@_intrinsic(vector)
+def multiply(builder: Any, a: Any, b: Any) -> Any:
     """a × b."""
-    return _operation(vector, (a, b), lambda builder, a, b: builder.fmul(a, b))
+    return builder.fmul(a, b)
 
 
-@intrinsic
-def maximum(_: Any, a: Any, b: Any) -> Any:
+@_intrinsic(vector)
+def maximum(builder: Any, a: Any, b: Any) -> Any:
     """The larger of a and b."""
-    return _operation(vector, (a, b), _maximum)
+    return _maximum(builder, a, b)
 
 
-@intrinsic
-def exp2(_: Any, x: Any) -> Any:
+@_intrinsic(vector)
+def exp2(builder: Any, x: Any) -> Any:
     """2^x for x up to 127. Results below 2⁻⁶⁴ are raised to it, which keeps slow subnormal numbers out of products."""
-
-    def emit(builder: Any, x: Any) -> Any:
-        x = _maximum(builder, _FLOATS(-64.0), x)
-        # Adding 1.5 × 2²³ rounds to a whole number n and leaves n + 127, the exponent field of 2ⁿ, in the low bits.
-        shifted = builder.fadd(x, offset := _FLOATS(1.5 * 2**23 + 127))
-        rest, power = builder.fsub(x, builder.fsub(shifted, offset)), _FLOATS(_EXP2[0])
-        for coefficient in _EXP2[1:]:
-            power = _multiply_add(builder, power, rest, _FLOATS(coefficient))
-        whole = builder.shl(builder.bitcast(shifted, _INTEGERS), _INTEGERS(23))
-        return builder.fmul(power, builder.bitcast(whole, _FLOATS))
-
-    return _operation(vector, (x,), emit)
+    x = _maximum(builder, _FLOATS(-64.0), x)
+    # Adding 1.5 × 2²³ rounds to a whole number n and leaves n + 127, the exponent field of 2ⁿ, in the low bits.
+    shifted = builder.fadd(x, offset := _FLOATS(1.5 * 2**23 + 127))
+    rest, power = builder.fsub(x, builder.fsub(shifted, offset)), _FLOATS(_EXP2[0])
+    for coefficient in _EXP2[1:]:
+        power = _multiply_add(builder, power, rest, _FLOATS(coefficient))
+    whole = builder.shl(builder.bitcast(shifted, _INTEGERS), _INTEGERS(23))
+    return builder.fmul(power, builder.bitcast(whole, _FLOATS))
 
 
-@intrinsic
-def kept(_: Any, first: Any, step: Any, rate: Any) -> Any:
+@_intrinsic(vector, first=types.uint32, step=types.uint32, rate=types.float32)
+def kept(builder: Any, first: Any, step: Any, rate: Any) -> Any:
     """Dropout's factors for the counters first + lane × step: 0 with probability `rate`, and else 1 / (1 - rate).
 
     A counter's random number is its hash (Wellons's lowbias32), so it can be had again in any order, unstored.
     """
-
-    def emit(builder: Any, first: Any, step: Any, rate: Any) -> Any:
-        x = builder.add(_spread(builder, first), builder.mul(_spread(builder, step), _INTEGERS(list(range(LANES)))))
-        for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B)):  # The hash's last step changes only the low bits.
-            x = builder.mul(builder.xor(x, builder.lshr(x, _INTEGERS(shift))), _INTEGERS(factor))
-        bar = builder.fptoui(builder.fmul(rate, rate.type(2.0**32)), _INTEGER)
-        dropped = builder.icmp_unsigned("<", x, _spread(builder, bar))
-        scale = builder.fdiv(rate.type(1), builder.fsub(rate.type(1), rate))
-        return builder.select(dropped, _FLOATS(0), _spread(builder, scale))
-
-    return _operation(vector, (types.uint32, types.uint32, types.float32), emit)
+    x = builder.add(_spread(builder, first), builder.mul(_spread(builder, step), _INTEGERS(list(range(LANES)))))
+    for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B)):  # The hash's last step changes only the low bits.
+        x = builder.mul(builder.xor(x, builder.lshr(x, _INTEGERS(shift))), _INTEGERS(factor))
+    bar = builder.fptoui(builder.fmul(rate, rate.type(2.0**32)), _INTEGER)
+    dropped = builder.icmp_unsigned("<", x, _spread(builder, bar))
+    scale = builder.fdiv(rate.type(1), builder.fsub(rate.type(1), rate))
+    return builder.select(dropped, _FLOATS(0), _spread(builder, scale))
 
 
-@intrinsic(prefer_literal=True)
-def load(_: Any, memory: Any, at: Any, rows: Any) -> Any:
+@_intrinsic(lambda kinds: types.UniTuple(vector, kinds["rows"].literal_value), at=types.intp)
+def load(builder: Any, memory: Any, at: Any, rows: int) -> Any:
     """The tile that starts at `memory[at]`. `rows` is a constant."""
-
-    def emit(builder: Any, memory: Any, at: Any, _: Any) -> Any:
-        return [builder.load(_vector_at(builder, memory, at, row), align=4) for row in range(rows.literal_value)]
-
-    return _operation(types.UniTuple(vector, rows.literal_value), (memory, types.intp, rows), emit)
+    return [builder.load(_vector_at(builder, memory, at, row), align=4) for row in range(rows)]
 
 
-@intrinsic
-def store(_: Any, memory: Any, at: Any, tile: Any) -> Any:
+@_intrinsic(types.void, at=types.intp)
+def store(builder: Any, memory: Any, at: Any, tile: Any) -> None:
     """Write a tile from `memory[at]` on."""
-
-    def emit(builder: Any, memory: Any, at: Any, tile: Any) -> Any:
-        for row, each in enumerate(tile):
-            builder.store(each, _vector_at(builder, memory, at, row), align=4)
-        return at
-
-    return _operation(types.intp, (memory, types.intp, tile), emit)
+    for row, each in enumerate(tile):
+        builder.store(each, _vector_at(builder, memory, at, row), align=4)
 
 
-@intrinsic
-def dot(_: Any, total: Any, tile: Any, memory: Any, at: Any) -> Any:
+@_intrinsic(vector, at=types.intp)
+def dot(builder: Any, total: Any, tile: Any, memory: Any, at: Any) -> Any:
     """total + Σ tile[row] × memory[at + row]."""
-
-    def emit(builder: Any, total: Any, tile: Any, memory: Any, at: Any) -> Any:
-        terms = list(zip(tile, _column(builder, memory, at, len(tile)), strict=True))
-        chains = max(1, len(terms) // 4)  # Each addition waits for the one before it, so short chains run side by side.
-        totals = [total, *(builder.fmul(*term) for term in terms[1:chains])]
-        for row, term in enumerate(terms[:1] + terms[chains:]):
-            totals[row % chains] = _multiply_add(builder, *term, totals[row % chains])
-        return reduce(builder.fadd, totals)
-
-    return _operation(vector, (total, tile, memory, types.intp), emit)
+    terms = list(zip(tile, _column(builder, memory, at, len(tile)), strict=True))
+    chains = max(1, len(terms) // 4)  # Each addition waits for the one before it, so short chains run side by side.
+    totals = [total, *(builder.fmul(*term) for term in terms[1:chains])]
+    for row, term in enumerate(terms[:1] + terms[chains:]):
+        totals[row % chains] = _multiply_add(builder, *term, totals[row % chains])
+    return reduce(builder.fadd, totals)
 
 
-@intrinsic
-def add_outer(_: Any, tile: Any, weight: Any, memory: Any, at: Any) -> Any:
+@_intrinsic(lambda kinds: kinds["tile"], at=types.intp)
+def add_outer(builder: Any, tile: Any, weight: Any, memory: Any, at: Any) -> Any:
     """tile[row] + weight × memory[at + row], for every row."""
-
-    def emit(builder: Any, tile: Any, weight: Any, memory: Any, at: Any) -> Any:
-        numbers = _column(builder, memory, at, len(tile))
-        return [_multiply_add(builder, weight, number, each) for each, number in zip(tile, numbers, strict=True)]
-
-    return _operation(tile, (tile, weight, memory, types.intp), emit)
+    numbers = _column(builder, memory, at, len(tile))
+    return [_multiply_add(builder, weight, number, each) for each, number in zip(tile, numbers, strict=True)]
 
 
-@intrinsic
-def add_scaled(_: Any, tile: Any, weight: Any, other: Any) -> Any:
+@_intrinsic(lambda kinds: kinds["tile"])
+def add_scaled(builder: Any, tile: Any, weight: Any, other: Any) -> Any:
     """tile[row] + weight × other[row], for every row."""
-
-    def emit(builder: Any, tile: Any, weight: Any, other: Any) -> Any:
-        return [_multiply_add(builder, weight, term, each) for each, term in zip(tile, other, strict=True)]
-
-    return _operation(tile, (tile, weight, other), emit)
+    return [_multiply_add(builder, weight, term, each) for each, term in zip(tile, other, strict=True)]
 
 
-@intrinsic
-def store_totals(_: Any, memory: Any, at: Any, tile: Any, factor: Any) -> Any:
+@_intrinsic(types.void, at=types.intp, factor=types.float32)
+def store_totals(builder: Any, memory: Any, at: Any, tile: Any, factor: Any) -> None:
     """memory[at + row] = factor × the sum of tile[row]'s lanes, for a power of two of rows, at most `LANES`."""
-
-    def emit(builder: Any, memory: Any, at: Any, tile: Any, factor: Any) -> Any:
-        rows = len(tile)
-        # Add neighbouring lanes, packing two vectors into one, until each row is down to a single lane.
-        while len(tile) > 1 or tile[0].type.count > rows:
-            pairs = list(zip(tile[::2], tile[1::2] or tile, strict=True))
-            count = tile[0].type.count * min(2, len(tile))
-            sides = [ir.VectorType(_INTEGER, count // 2)(list(range(odd, count, 2))) for odd in (0, 1)]
-            tile = [builder.fadd(*(builder.shuffle_vector(*pair, side) for side in sides)) for pair in pairs]
-        for row in range(rows):
-            builder.store(
-                builder.fmul(builder.extract_element(tile[0], _INTEGER(row)), factor),
-                _address(builder, memory, at, row),
-            )
-        return at
-
-    return _operation(types.intp, (memory, types.intp, tile, types.float32), emit)
+    rows = len(tile)
+    # Add neighbouring lanes, packing two vectors into one, until each row is down to a single lane.
+    while len(tile) > 1 or tile[0].type.count > rows:
+        pairs = list(zip(tile[::2], tile[1::2] or tile, strict=True))
+        count = tile[0].type.count * min(2, len(tile))
+        sides = [ir.VectorType(_INTEGER, count // 2)(list(range(odd, count, 2))) for odd in (0, 1)]
+        tile = [builder.fadd(*(builder.shuffle_vector(*pair, side) for side in sides)) for pair in pairs]
+    for row in range(rows):
+        total = builder.extract_element(tile[0], _INTEGER(row))
+        builder.store(builder.fmul(total, factor), _address(builder, memory, at, row))
 
 
-@intrinsic
-def get(_: Any, memory: Any, at: Any) -> Any:
+@_intrinsic(types.float32, at=types.intp)
+def get(builder: Any, memory: Any, at: Any) -> Any:
     """memory[at], without the check for a negative index."""
-    return _operation(types.float32, (memory, types.intp), lambda b, memory, at: b.load(_address(b, memory, at, 0)))
+    return builder.load(_address(builder, memory, at, 0))
 
 
-@intrinsic(prefer_literal=True)
-def move(_: Any, target: Any, to: Any, to_step: Any, source: Any, at: Any, step: Any, factor: Any, count: Any) -> Any:
+@_intrinsic(types.void, to=types.intp, at=types.intp, factor=types.float32)
+def move(
+    builder: Any, target: Any, to: Any, to_step: int, source: Any, at: Any, step: int, factor: Any, count: int
+) -> None:
     """Copy `count` numbers, multiplied by `factor`. The count and both steps are constants."""
-
-    def emit(builder: Any, target: Any, to: Any, _: Any, source: Any, at: Any, *rest: Any) -> Any:
-        places = range(count.literal_value)
-        numbers = [builder.load(_address(builder, source, at, n * step.literal_value)) for n in places]
-        for n, number in enumerate(numbers):
-            builder.store(builder.fmul(number, rest[1]), _address(builder, target, to, n * to_step.literal_value))
-        return at
-
-    return _operation(types.intp, (target, types.intp, to_step, source, types.intp, step, types.float32, count), emit)
+    numbers = [builder.load(_address(builder, source, at, n * step)) for n in range(count)]
+    for n, number in enumerate(numbers):
+        builder.store(builder.fmul(number, factor), _address(builder, target, to, n * to_step))
