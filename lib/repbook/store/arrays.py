@@ -1,6 +1,5 @@
 """Arrays that are costly to compute and are not a training run: embeddings, maps, measures."""
 
-import hashlib
 import io
 import json
 import zipfile
@@ -14,7 +13,7 @@ import numpy as np
 from repbook.messages.progress import notify
 from repbook.settings import environment
 from repbook.store import library, verified
-from repbook.store.files import check_writable, write_atomically
+from repbook.store.files import check_writable, checksum, write_atomically
 from repbook.store.locks import locked
 from repbook.store.records import arrays_dir, check_format
 
@@ -56,7 +55,7 @@ def once(
 
 def path_of(kind: str, key: Mapping[str, Any]) -> Path:
     """Where the arrays of that kind and key are kept."""
-    name = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:16]
+    name = checksum(json.dumps(key, sort_keys=True).encode())[:16]
     return arrays_dir() / f"{kind.replace('/', '-')}-{name}.npz"
 
 

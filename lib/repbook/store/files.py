@@ -1,6 +1,7 @@
-"""Writing so that a crash, a full disk or a second process never leaves half a file."""
+"""Hashing files, and writing so that a crash, a full disk or a second process never leaves half of one."""
 
 import errno
+import hashlib
 import os
 import tempfile
 import uuid
@@ -12,6 +13,17 @@ from repbook.messages.errors import UserError
 from repbook.settings import environment
 
 PARTIAL = ".partial"
+
+
+def checksum(content: bytes) -> str:
+    """The SHA-256 of some bytes."""
+    return hashlib.sha256(content).hexdigest()
+
+
+def content_of(file: Path) -> str:
+    """The `checksum` of a file."""
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
 def write_atomically(path: Path, content: bytes | memoryview) -> None:

@@ -4,7 +4,6 @@ Python tells an audit hook of every file that it opens and every folder that it 
 opens files unseen, so a file also counts if the code, or a value that it uses, holds the file's name.
 """
 
-import hashlib
 import json
 import os
 import sys
@@ -18,7 +17,7 @@ from typing import Any
 
 from repbook.settings import environment
 from repbook.store.authors import author_of_file
-from repbook.store.state import content_of
+from repbook.store.files import checksum, content_of
 
 ABSENT = ""
 _SYSTEM = "/proc", "/sys", "/dev", "/etc", "/usr/share", "/usr/lib"
@@ -66,7 +65,7 @@ def state(name: str) -> str:
     path = Path(name)
     try:
         if path.is_dir():
-            return hashlib.sha256(json.dumps(sorted(entry.name for entry in path.iterdir())).encode()).hexdigest()
+            return checksum(json.dumps(sorted(entry.name for entry in path.iterdir())).encode())
         return content_of(path) if path.is_file() else ABSENT
     except OSError:
         return ABSENT

@@ -6,7 +6,6 @@ it takes a function by its name and a file by its path, and so misses an edit to
 
 import copyreg
 import dataclasses
-import hashlib
 import inspect
 import io
 import logging
@@ -19,6 +18,8 @@ from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
+
+from repbook.store.files import checksum, content_of
 
 _PLAIN = tuple, list, set, frozenset, dict, OrderedDict, Counter, MappingProxyType
 _TOLD_BY_THEIR_TEXT = {"torch.device", "_thread.lock", "_thread.RLock"}
@@ -48,19 +49,13 @@ def array_state(value: Any) -> list[Any]:
         if value.is_floating_point():  # NumPy lacks some of torch's types.
             widened, value = [] if str(value.dtype) == "torch.float32" else [str(value.dtype)], value.double()
     array = np.asarray(value)
-    return [array.shape, str(array.dtype), hashlib.sha256(array.tobytes()).hexdigest(), *widened]
+    return [array.shape, str(array.dtype), checksum(array.tobytes()), *widened]
 
 
 def path_state(path: Path) -> Any:
     """A path with its file's content, or with that of every file in its folder."""
     contents = [[file.relative_to(path).as_posix(), content_of(file)] for file in sorted(_files_at(path))]
     return [repr(path), contents] if contents else repr(path)
-
-
-def content_of(file: Path) -> str:
-    """The SHA-256 of a file."""
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
 def state_of(value: Any) -> Any:

@@ -1,6 +1,5 @@
 """The checkpoints of an unfinished run: safetensors files named by their step and their own hash."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor
 
 from repbook.messages.progress import notify
-from repbook.store.files import PARTIAL, write_atomically
+from repbook.store.files import PARTIAL, checksum, write_atomically
 from repbook.store.records import CHECKPOINTS, check_format
 
 FORMAT = 1
@@ -33,7 +32,7 @@ def serialise(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = N
 def save(folder: Path, step: int, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
     """Add a checkpoint, and only then drop all but the last two."""
     content = serialise(tensors, {"format": str(FORMAT), "notes": json.dumps(notes)})
-    write_atomically(folder / f"checkpoint-{step:010d}-{_checksum(content)}.safetensors", content)
+    write_atomically(folder / f"checkpoint-{step:010d}-{checksum(content)[:16]}.safetensors", content)
     for old in sorted(folder.glob(CHECKPOINTS))[:-2]:
         old.unlink()
 
@@ -42,7 +41,7 @@ def latest(folder: Path) -> Checkpoint | None:
     """The newest checkpoint that is whole. A damaged one is reported and removed."""
     for path in sorted(folder.glob(CHECKPOINTS), reverse=True):
         content = path.read_bytes()
-        if path.stem.endswith(_checksum(content)):
+        if path.stem.endswith(checksum(content)[:16]):
             with safetensors.safe_open(path, "pt") as file:
                 metadata = file.metadata()
             check_format(int(metadata["format"]), FORMAT, path)
@@ -57,7 +56,3 @@ def discard(folder: Path) -> None:
     """Remove a run's checkpoints, and whatever a killed process left half written."""
     for path in [*folder.glob(CHECKPOINTS), *folder.glob(f".*{PARTIAL}")]:
         path.unlink()
-
-
-def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]

@@ -4,10 +4,11 @@ import copy
 import uuid
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from repbook.messages.errors import UserError
+from repbook.messages.progress import notify
 
 if TYPE_CHECKING:
     from repbook.store.records import Record
@@ -34,10 +35,8 @@ def connect(address: str) -> Iterator[Any]:
             f"Cannot reach a Dask scheduler at {address} ({error}). Give the address that 'dask scheduler' printed, "
             "such as tcp://HOST:8786, or leave the scheduler out to train on this machine."
         ) from None
-    try:
+    with closing(client):
         yield client
-    finally:
-        client.close()
 
 
 def train_all(jobs: "Sequence[Job]", address: str, device: str, execution: "Execution") -> "Iterator[Run]":
@@ -82,8 +81,6 @@ def train_all(jobs: "Sequence[Job]", address: str, device: str, execution: "Exec
 
 def _resources(client: Any, device: str) -> dict[str, int]:
     """Ask for a GPU if the user did, or if they left it open and a worker offers one."""
-    from repbook.messages.progress import notify
-
     if not client.nthreads():
         notify("The scheduler has no workers yet. Waiting for one.")
         client.wait_for_workers(1)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 
 from repbook.messages.progress import notify
-from repbook.messages.wording import duration
+from repbook.messages.wording import counted, duration
 from repbook.settings import environment
 from repbook.store.records import checkpointed_steps, runs_dir
 from repbook.training.devices import hardware, pick_device, synchronise
@@ -42,32 +42,29 @@ def announce_cost(jobs: Sequence[Job], device: str | torch.device = "auto") -> s
     ]
     if not pending:
         return "Every run is already stored or published, so nothing will be trained."
-    count = f"{len(pending)} run{'s' * (len(pending) != 1)} to train"
+    count = f"{counted(len(pending), 'run')} to train"
     if environment.scheduler():
         message = f"{count} on the cluster: {sum(job.flops for job in pending) / 1e12:,.1f} TFLOP in all."
     else:
-        seconds = estimate_seconds(pending, device)
-        order = "side by side" if _lanes(pending, pick_device(device)) > 1 else "one after another"
+        chosen = pick_device(device)
+        lanes = min(len(pending), environment.side_by_side(), TIMED_LANES) if has_lanes(chosen) else 1
+        seconds = _remaining_seconds(pending, chosen, lanes)
+        order = "side by side" if lanes > 1 else "one after another"
         message = f"{count}: about {duration(seconds)}, {order} on {hardware(device)}."
     notify(message)
     return message
 
 
-def estimate_seconds(jobs: Sequence[Job], device: str | torch.device = "auto") -> float:
+def _remaining_seconds(jobs: Sequence[Job], device: torch.device, lanes: int) -> float:
     """The time of the jobs' remaining steps on this device, from a few timed ones. Validation is not counted."""
-    chosen = pick_device(device)
     per_step: dict[str, float] = {}
     total = 0.0
     for job in jobs:
         kind = repr((job.task, job.code, job.recipe.batch_size, job.recipe.optimiser, bool(job.recipe.sam)))
         if kind not in per_step:
-            per_step[kind] = _step_seconds(job, chosen, _lanes(jobs, chosen))
+            per_step[kind] = _step_seconds(job, device, lanes)
         total += per_step[kind] * job.steps * (1 if environment.fresh() else 1 - share_done(job))
     return total
-
-
-def _lanes(jobs: Sequence[Job], device: torch.device) -> int:
-    return min(len(jobs), environment.side_by_side(), TIMED_LANES) if has_lanes(device) else 1
 
 
 def _step_seconds(job: Job, device: torch.device, lanes: int) -> float:

@@ -266,10 +266,8 @@ def _resumable(job: Job, folder: Path) -> checkpoints.Checkpoint | None:
     """The job's last checkpoint, unless something has changed that the key does not cover."""
     if not (checkpoint := checkpoints.latest(folder)):
         return None
-    notes = checkpoint.notes
-    if change := job.change_since(
-        notes.get("code", ""), notes.get("library", ""), notes.get("columns"), notes.get("files"), folder
-    ):
+    then = _History(**checkpoint.notes)
+    if change := job.change_since(then.code, then.library, then.columns, then.files, folder):
         notify(f"{change} has changed since the checkpoint of {job.title}, so it starts again.")
         checkpoints.discard(folder)
         return None

@@ -205,10 +205,7 @@ class Stepper:
         return torch.stack([self._backward(loss_of, part, rows(part) / size) for part in chunks(batch, limit)]).sum()
 
     def _backward(self, loss_of: Callable[[Any, Batch], Tensor], batch: Batch, share: float) -> Tensor:
-        if self.precision == "bfloat16":
-            with torch.autocast(self.device.type, torch.bfloat16):
-                loss = loss_of(self.model, batch)
-        else:
+        with torch.autocast(self.device.type, torch.bfloat16) if self.precision == "bfloat16" else nullcontext():
             loss = loss_of(self.model, batch)
         if share != 1:
             loss = loss * share
