@@ -58,6 +58,18 @@ def test_a_committed_run_is_used_with_exactly_the_weights_that_were_scored(monke
         without.model()
 
 
+def test_a_stale_run_gives_way_to_the_published_one_and_no_training_is_announced(monkeypatch, tmp_path, capsys):
+    run = train(toy.job(), "cpu")
+    run.export(tmp_path / "committed" / "chapter")
+    (run.folder / "record.json").write_bytes(run.record.model_copy(update={"code": "other"}).encode())
+    monkeypatch.setattr(environment, "committed_runs_dir", lambda: tmp_path / "committed")
+    forbid_training(monkeypatch)
+    capsys.readouterr()
+    assert train(toy.job(), "cpu").origin == "committed"
+    said = capsys.readouterr().err
+    assert said == "The stored run of toy (seed 0) is not used. The code has changed since it was trained.\n"
+
+
 def test_a_record_from_a_later_release_is_refused_and_kept():
     path = train(toy.job(), "cpu").folder / "record.json"
     path.write_text(json.dumps({**json.loads(path.read_text()), "format": 99}))

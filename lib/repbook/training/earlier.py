@@ -30,10 +30,10 @@ def why_wrong(job: Job, record: Record, weights: Callable[[], dict[str, torch.Te
     with rewound():
         model, data = job.model_with(weights(), torch.device("cpu")), job.data.map(prepared)
         if (by_place or ignored) and not _alike(job.task.score(model, data), record.scores):
-            return "Its scores are not those of its model on these columns and labels"
+            return "An earlier release gave it scores that are not those of its model on these columns and labels"
         with torch.enable_grad():
             if in_pieces and why_not(job, model.train().requires_grad_(), data.train, record.micro_batch or 1):
-                return "Its micro-batches did not add up to whole batches"
+                return "An earlier release trained it in micro-batches that did not add up to whole batches"
     return None
 
 

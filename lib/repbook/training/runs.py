@@ -1,6 +1,5 @@
 """Finished runs: finding one in the store or the published edition, and keeping it."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from torch import Tensor
 from repbook.messages.errors import UserError
 from repbook.messages.progress import notify
 from repbook.settings import environment
-from repbook.store.files import write_atomically
+from repbook.store.files import checksum, content_of, write_atomically
 from repbook.store.locks import locked
 from repbook.store.records import RECORD, Record, read_record, runs_dir
 from repbook.training import checkpoints
@@ -78,12 +77,8 @@ class Run:
             raise UserError(f"{self.job.title} has been removed from the store. Ask for it again.") from None
 
     def export(self, folder: Path) -> None:
-        """Copy the record into a folder of its own under `folder`, with the weights if the job publishes them.
-
-        A record that names no library code is tied to today's, so that any later change is noticed.
-        """
-        record = self.record.model_copy(update={"library": self.record.library or self.job.library})
-        keep(Path(folder) / self.job.key, record, self.shards() if self.job.publish_weights else {})
+        """Copy the record into a folder of its own under `folder`, with the weights if the job publishes them."""
+        keep(Path(folder) / self.job.key, self.record, self.shards() if self.job.publish_weights else {})
 
 
 def find(job: Job) -> Run | None:
@@ -115,7 +110,7 @@ def adopt(job: Job, record: Record, shards: Mapping[str, bytes]) -> Run:
 
 def keep(folder: Path, record: Record, shards: Mapping[str, bytes]) -> Record:
     """Write weights, then the record that makes them count, and only then remove what they replace."""
-    record = record.model_copy(update={"shards": {name: _checksum(content) for name, content in shards.items()}})
+    record = record.model_copy(update={"shards": {name: checksum(content) for name, content in shards.items()}})
     for name, content in shards.items():
         write_atomically(folder / name, content)
     write_atomically(folder / RECORD, record.encode())
@@ -134,17 +129,11 @@ def _open(job: Job, folder: Path, origin: Origin, quiet: bool = False) -> Run | 
         run = Run(job, record := read_record(folder / RECORD), origin, folder)
         if origin == "committed" and not all((folder / name).exists() for name in record.shards):
             return None  # A wheel carries no weights.
-        whole = all(_checksum((folder / name).read_bytes()) == expected for name, expected in record.shards.items())
+        whole = all(content_of(folder / name) == expected for name, expected in record.shards.items())
     except (ValueError, FileNotFoundError):
         whole = False
-    if not whole:
-        say(f"The {origin} run {job.key} ({job.title}) is damaged, and is not used.")
-        return None
-    if change := job.change_since(record.code, record.library, record.columns, record.files, folder / RECORD):
-        say(f"{change} has changed since the run of {job.title} was stored, so it is trained again.")
-        return None
-    if origin == "stored" and record.columns is None and (cause := why_wrong(job, record, run.weights)):
-        say(f"An earlier release stored {job.title}. {cause}, so it is trained again.")
+    if cause := _why_stale(run) if whole else f"Its folder {folder.name} is damaged":
+        say(f"The {origin} run of {job.title} is not used. {cause}.")
         return None
     if job.code and not record.code:
         say(
@@ -154,14 +143,17 @@ def _open(job: Job, folder: Path, origin: Origin, quiet: bool = False) -> Run | 
     return run
 
 
+def _why_stale(run: Run) -> str | None:
+    job, record = run.job, run.record
+    if change := job.change_since(record.code, record.library, record.columns, record.files, run.folder / RECORD):
+        return f"{change} has changed since it was trained"
+    return why_wrong(job, record, run.weights) if run.origin == "stored" and record.columns is None else None
+
+
 def _shard(weights: Mapping[str, Tensor]) -> dict[str, bytes]:
     groups: list[dict[str, Tensor]] = [{}]
     for name, value in weights.items():
         if groups[-1] and sum(held.nbytes for held in groups[-1].values()) + value.nbytes > SHARD_BYTES:
             groups.append({})
         groups[-1][name] = value
-    return {f"weights-{_checksum(content)[:12]}.safetensors": content for content in map(checkpoints.serialise, groups)}
-
-
-def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+    return {f"weights-{checksum(content)[:12]}.safetensors": content for content in map(checkpoints.serialise, groups)}
