@@ -6,6 +6,8 @@ from .devices import pick_device as pick_device
 from .execution import Execution as Execution
 from .job import Job as Job
 from .loop import DivergedError as DivergedError
+from .optimisers import ascended as ascended
+from .optimisers import orthogonalise as orthogonalise
 from .recipe import Recipe as Recipe
 from .runs import Run as Run
 from .splits import Batch as Batch

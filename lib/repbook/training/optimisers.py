@@ -11,9 +11,14 @@ from torch import Tensor, nn
 
 from repbook.training.recipe import Recipe
 
+MOMENTUM = 0.95
+
 
 def orthogonalise(matrices: Float[Tensor, "matrix row column"]) -> Float[Tensor, "matrix row column"]:
-    """Push every singular value towards 1 with five Newton-Schulz steps, X ← aX + b(XXᵀ)X + c(XXᵀ)²X."""
+    """Push each matrix's singular values towards 1 and keep its singular vectors, as Muon does with its update.
+
+    That takes five Newton-Schulz steps, X ← aX + b(XXᵀ)X + c(XXᵀ)²X.
+    """
     a, b, c = 3.4445, -4.7750, 2.0315
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
@@ -31,15 +36,8 @@ class Muon(torch.optim.Optimizer):
     This one uses bfloat16 only if told to, takes matrices of one shape together, and flattens a kernel into a matrix.
     """
 
-    def __init__(
-        self,
-        weights: Sequence[Tensor],
-        lr: float,
-        weight_decay: float = 0.0,
-        momentum: float = 0.95,
-        bfloat16: bool = False,
-    ) -> None:
-        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
+    def __init__(self, weights: Sequence[Tensor], lr: float, weight_decay: float, bfloat16: bool = False) -> None:
+        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay})
         self.bfloat16 = bfloat16
 
     @torch.no_grad()
@@ -51,7 +49,7 @@ class Muon(torch.optim.Optimizer):
                 if weight.grad is not None:
                     by_shape[weight.shape].append(weight)
             for shape, weights in by_shape.items():
-                ahead = self._look_ahead(weights, group["momentum"]).flatten(2)
+                ahead = self._look_ahead(weights).flatten(2)
                 updates = orthogonalise(ahead.bfloat16() if self.bfloat16 else ahead)
                 if group["weight_decay"]:
                     torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
@@ -61,17 +59,17 @@ class Muon(torch.optim.Optimizer):
                 else:
                     torch._foreach_sub_(weights, updates.reshape(-1, *shape).unbind(), alpha=rate)
 
-    def _look_ahead(self, weights: Sequence[Any], momentum: float) -> Tensor:
+    def _look_ahead(self, weights: Sequence[Any]) -> Tensor:
         for weight in weights:
             if not (state := self.state[weight]):
                 state["momentum"] = torch.zeros_like(weight)
         means, gradients = [self.state[weight]["momentum"] for weight in weights], [weight.grad for weight in weights]
-        torch._foreach_lerp_(means, gradients, 1 - momentum)
-        return torch.stack(gradients).lerp_(torch.stack(means), momentum)
+        torch._foreach_lerp_(means, gradients, 1 - MOMENTUM)
+        return torch.stack(gradients).lerp_(torch.stack(means), MOMENTUM)
 
 
 def make_optimisers(
-    model: nn.Module, matrices: Sequence[Tensor], recipe: Recipe, bfloat16: bool = False
+    model: nn.Module, matrices: Sequence[Tensor], recipe: Recipe, bfloat16: bool
 ) -> list[torch.optim.Optimizer]:
     """Fused AdamW for everything, or Muon for `matrices` and AdamW for the rest. Each group keeps its `peak` rate."""
     for_muon = {id(matrix): matrix for matrix in matrices if matrix.requires_grad and recipe.optimiser == "muon"}
@@ -82,9 +80,7 @@ def make_optimisers(
             torch.optim.AdamW(rest, recipe.learning_rate, recipe.betas, weight_decay=recipe.weight_decay, fused=True)
         )
     if for_muon:
-        optimisers.append(
-            Muon(list(for_muon.values()), recipe.muon_learning_rate, recipe.weight_decay, bfloat16=bfloat16)
-        )
+        optimisers.append(Muon(list(for_muon.values()), recipe.muon_learning_rate, recipe.weight_decay, bfloat16))
     for optimiser in optimisers:
         optimiser.param_groups[0]["peak"] = optimiser.param_groups[0]["lr"]
     return optimisers
@@ -94,7 +90,8 @@ def make_optimisers(
 def ascended(model: nn.Module, radius: float) -> Iterator[None]:
     """Move the weights to w + ρ g/‖g‖ for the length of the block, where SAM takes its gradient (Foret et al., 2021).
 
-    Buffers are put back too, so that batch normalisation keeps the statistics of the real weights only.
+    Here ρ is `radius`, and g the gradient that the weights hold, so call `backward` first. After the block, the
+    buffers are put back too, so that batch normalisation keeps the statistics of the real weights only.
     """
     moved = [(weight, weight.grad) for weight in model.parameters() if weight.grad is not None]
     tensors = [weight for weight, _ in moved] + list(model.buffers())
