@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import AcquireReturnProxy, BaseFileLock, FileLock, Timeout
 
 from repbook.messages.errors import UserError
 from repbook.messages.progress import notify
@@ -25,17 +25,11 @@ class GuardedFolder:
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().absolute()
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other threads and commands from changing the folder, whose one list each change rewrites."""
-        lock = FileLock(self.root / LOCK, is_singleton=True)
+    def locked(self) -> AcquireReturnProxy:
+        """For a `with` block, keep other threads and commands from changing the folder and its one list of files."""
         with writing(self.root):
             self.root.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        try:
-            yield
-        finally:
-            lock.release()
+            return FileLock(self.root / LOCK, is_singleton=True).acquire()
 
     def listed(self) -> dict[str, str | None]:
         """The files that repbook wrote, each with the hash of its content where that was recorded."""

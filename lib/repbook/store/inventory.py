@@ -50,12 +50,9 @@ def clear(names: Sequence[str] = ()) -> list[Entry]:
     for entry in stored:
         if names and not entry.name.startswith(tuple(names)):
             continue
-        try:
-            with lock_for(entry.path).acquire(blocking=False):
-                shutil.rmtree(entry.path) if entry.path.is_dir() else entry.path.unlink()
-        except Timeout:
-            continue
-        removed.append(entry)
+        with suppress(Timeout), lock_for(entry.path).acquire(blocking=False):
+            shutil.rmtree(entry.path) if entry.path.is_dir() else entry.path.unlink()
+            removed.append(entry)
     for partial in environment.cache_dir().glob(f"*/.*{PARTIAL}"):
         # A writer that is still alive holds the lock of the entry that the file is to become.
         target = partial.with_name(partial.stem[1:].rpartition(".")[0] or partial.name)

@@ -102,13 +102,13 @@ class _Device:
 
     def _start(self, entry: _Entry) -> Run | None:
         job, folder = entry.job, runs_dir() / entry.job.key
-        if not entry.lock.enter_context(locked_if_free(folder)):
-            entry.lock.close()
+        if not (lock := locked_if_free(folder)):
             if entry not in self.awaited:
                 notify(f"Another process is training {job.title}. Waiting for it.")
             self.awaited.add(entry)
             self.waiting.append(entry)
             return None
+        entry.lock.enter_context(lock)
         self.awaited.discard(entry)
         if not entry.execution.fresh and (run := stored(job)):
             return run
