@@ -34,8 +34,8 @@ def test_an_export_that_the_user_has_edited_is_never_lost(tmp_path):
         assert path.with_name(f"table-edited-{number}.csv").read_text() == f"with my notes, {number}"
         assert path.read_bytes() == b"third"
     path.with_name("page.html").write_text("mine")
-    export_files(tmp_path / "results", {"page.html": b"second"})
-    assert [path.with_name(name).read_text() for name in ("page.html", "page-edited-1.html")] == ["second", "mine"]
+    with pytest.raises(UserError, match="has changed since"):
+        export_files(tmp_path / "results", {"page.html": b"second"})
 
 
 def command(folder, code):

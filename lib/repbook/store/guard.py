@@ -1,5 +1,6 @@
 """A folder that repbook shares with its user. It lists the files that repbook wrote, and no other is ever replaced."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -13,7 +14,7 @@ from filelock import AcquireReturnProxy, BaseFileLock, FileLock, Timeout
 
 from repbook.messages.errors import UserError
 from repbook.messages.progress import notify
-from repbook.store.files import content_of, write_atomically, writing
+from repbook.store.files import write_atomically, writing
 
 MANIFEST = ".repbook-files.json"
 LOCK = ".repbook-lock"
@@ -45,11 +46,15 @@ class GuardedFolder:
         return path if name in self.listed() and path.is_file() else None
 
     def refuse_foreign(self, names: Iterable[str]) -> None:
-        """Raise a `UserError` if something that repbook did not write has the place of one of these files."""
+        """Raise a `UserError` if writing one of these files would destroy something of the user's."""
         listed = self.listed()
         for name in sorted(names):
-            if os.path.lexists(path := self.root / name) and not (name in listed and path.is_file()):
+            if not os.path.lexists(path := self.root / name):
+                continue
+            if name not in listed:
                 raise UserError(f"{path} was not written by repbook. Move it, or choose another output folder.")
+            if listed[name] not in (None, _hash(path)) and path.suffix != ".csv":
+                raise UserError(f"{path} has changed since repbook wrote it. Move it, or choose another output folder.")
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
@@ -70,7 +75,7 @@ class GuardedFolder:
 
     def take(self, stage: Path, obsolete: Iterable[str] = ()) -> None:
         """Move every staged file in and remove the obsolete ones. If one of them is refused, nothing changes."""
-        hashes = {name: content_of(stage / name) for name in staged(stage)}
+        hashes = {name: _hash(stage / name) for name in staged(stage)}
         with self.locked(), writing(self.root):
             gone = {name for name in obsolete if name not in hashes and self.owned(name)}
             self.refuse_foreign([*hashes, *gone])
@@ -86,10 +91,10 @@ class GuardedFolder:
             self.record(hashes, gone)
 
     def _keep_edited(self, names: Iterable[str]) -> None:
-        """A file that the user has changed is renamed, so that it is not lost and stops no run."""
+        """A table is there to be sorted and saved, so one that has changed is renamed, and stops no run."""
         listed = self.listed()
         for name in names:
-            if (path := self.root / name).is_file() and listed[name] not in (None, content_of(path)):
+            if (path := self.root / name).is_file() and listed[name] not in (None, _hash(path)):
                 copies = (path.with_stem(f"{path.stem}-edited-{number}") for number in count(1))
                 kept = path.rename(next(copy for copy in copies if not os.path.lexists(copy)))
                 notify(f"You had changed {path.name}, so it is kept as {kept}")
@@ -148,3 +153,10 @@ def _discard(lock: BaseFileLock) -> None:
     shutil.rmtree(lock.lock_file.removesuffix(LOCK), ignore_errors=True)
     lock.release()
     Path(lock.lock_file).unlink(missing_ok=True)
+
+
+def _hash(path: Path) -> str:
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
