@@ -7,6 +7,7 @@ import pytest
 from claim_cells import verdicts
 from pages import page_functions
 
+from repbook.data import Source
 from repbook.edition.chapters import CHAPTERS
 from repbook.layer_embeddings import Settings
 
@@ -51,11 +52,11 @@ def measured(world, model):
     return {
         "interval": page.interval,
         "rate": page.rate,
-        "LOOSE": 0.15,
         "RATIOS": ratios,
         "loaded": {"model": SimpleNamespace(name=model)},
         "study": range(800),
         "excerpts": range(400),
+        "story_source": Source("stories", "real", ""),
         "early_and_late": lambda layers: layers,
         "source_ratios": {"model": ends(2, 7)},
         "shapes": {"model": {"roundness": ends(0.1, 0.5), "clustering": ends(0, 0.1)}},

@@ -5,8 +5,7 @@ import pandas as pd
 from claim_cells import every_world, verdicts
 
 from repbook.edition.chapters import CHAPTERS
-from repbook.weight_clustering import Settings
-from repbook.weight_clustering.themes import THEMES
+from repbook.weight_clustering import THEMES, Settings
 
 TOKENS = 600
 

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from repbook.messages.errors import UserError
-from repbook.weight_clustering import Settings, label_tokens
-from repbook.weight_clustering.corpus import counting_losses, cut_windows, in_windows, tokenise_corpus
+from repbook.weight_clustering import Settings, agreement, counting_losses, in_windows, label_tokens, tokenise_corpus
+from repbook.weight_clustering.corpus import cut_windows
 from repbook.weight_clustering.vocabulary import END, Vocabulary, learn_vocabulary
-from repbook.weight_clustering.word_classes import agreement, find_names
+from repbook.weight_clustering.word_classes import find_names
 
 
 @pytest.fixture(scope="module")

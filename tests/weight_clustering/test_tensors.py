@@ -12,8 +12,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from repbook.analysis.points import squared_distances
 from repbook.messages.errors import UserError
-from repbook.weight_clustering import ub_coordinates
-from repbook.weight_clustering.scores import balanced_accuracy, find_clusters, voted_right
+from repbook.pretrained import tiny_model
+from repbook.weight_clustering import balanced_accuracy, cluster_scores, ub_coordinates, unembedding_rows, voted_right
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +104,15 @@ def test_real_classes_score_high_and_shuffled_ones_at_chance():
     assert voted_right(squared_distances(points), labels).mean() > 0.95
     chance = balanced_accuracy(voted_right(squared_distances(points), shuffled), shuffled)
     assert chance.low < 0.25 < chance.high
-    assert all(len(set(zip(found, labels, strict=True))) == 4 for found in find_clusters(points, 4, 0).values())
+    for classes, expected in (labels, pytest.approx([1, 1])), (shuffled, pytest.approx([0, 0], abs=0.02)):
+        assert [score.value for score in cluster_scores(points, classes, 0).values()] == expected
+
+
+def test_a_pretrained_model_s_rows_are_those_of_the_words_that_are_one_token():
+    tokenizer, network = (model := tiny_model("gpt2", 1)).load()
+    shared, rows = unembedding_rows(model, np.array(["the", "quokka", "ran"]))
+    assert shared.tolist() == [True, False, True]
+    assert np.array_equal(rows, network.wte.weight[tokenizer.convert_tokens_to_ids(["the", "ran"])])
 
 
 def test_the_spread_of_distances_is_zero_for_a_simplex_and_large_on_a_line(page):

@@ -1,10 +1,13 @@
 from .decoders import Decoder as Decoder
 from .decoders import open_decoder as open_decoder
+from .exports import export as export
+from .measures import LIMITS as LIMITS
+from .measures import MEASURES as MEASURES
+from .measures import clustering as clustering
 from .pooling import pool_texts as pool_texts
 from .preprocessing import clean_tweet as clean_tweet
 from .preprocessing import preprocess as preprocess
 from .settings import Settings as Settings
-from .study import goes_with as goes_with
 from .study import load_models as load_models
 from .study import load_study as load_study
 from .study import story_excerpts as story_excerpts

@@ -18,7 +18,7 @@ Curves = Mapping[tuple[str, str, str, str], Sequence[Estimate]]
 
 
 def export(settings: Settings, study: Study, maps: Iterable[tuple[str, str, int, np.ndarray]], curves: Curves) -> None:
-    """Write the maps, each as (model, method, layer, points), and the curves. A user's file is never replaced."""
+    """Write the maps, each (model, method, layer, points), and the curves as CSV. A user's file is never replaced."""
     folder = environment.out_dir()
     if environment.publishing() or not (folder or settings.texts):
         return

@@ -30,9 +30,11 @@ MEASURES: dict[str, Measure] = {
     "intrinsic dimension": _capped(geometry.intrinsic_dimensions),
     "share of top 3 coordinates": geometry.largest_shares,
 }
+"""Measures of a cloud, by name. Each takes points [text, width] and the jackknife's subsets, and measures each."""
 LIMITS = dict(zip(MEASURES, [(-1, 1), (1, np.inf), (1, np.inf), (0, np.inf), (0, 1)], strict=True))
+"""The lowest and the highest value that each of the `MEASURES` can have."""
 
 
 def clustering(points: Points, seed: int = 0) -> Replicates:
-    """The excess silhouette, from ten trials on the whole cloud."""
+    """The excess silhouette: how much more clearly a cloud falls into clusters than a Gaussian, over ten trials."""
     return _capped(excess_silhouettes)(points, subsets(len(points), seed, smallest=max(1, len(points) // 10)))

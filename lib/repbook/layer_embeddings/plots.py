@@ -43,10 +43,10 @@ def map_grid(maps: Mapping[str, Points], columns: int, labels: Sequence[str] | N
     return figures.panels(panels, columns=columns, height=200)
 
 
-def shaded_grid(maps: Mapping[str, Points], columns: int, values: np.ndarray, name: str = "tokens") -> go.Figure:
-    """Maps of the same texts by title, coloured by a number. The highest twentieth share the scale's last colour."""
-    scale = {"color": values, "colorscale": _SHADES, "colorbar": {"title": name, "thickness": 12}}
-    scale |= {"cmin": float(values.min()), "cmax": float(np.quantile(values, 0.95))}
+def shaded_grid(maps: Mapping[str, Points], columns: int, tokens: np.ndarray) -> go.Figure:
+    """Maps of the same texts by title, coloured by length. The longest twentieth share the scale's last colour."""
+    scale = {"color": tokens, "colorscale": _SHADES, "colorbar": {"title": "tokens", "thickness": 12}}
+    scale |= {"cmin": float(tokens.min()), "cmax": float(np.quantile(tokens, 0.95))}
     return map_grid(maps, columns).update_traces(marker=scale)
 
 
@@ -129,18 +129,16 @@ def known_maps(shapes: Mapping[str, tuple[Points, Any]], maps: Mapping[str, Poin
                 marker = {"color": np.round(shades, 2), "colorscale": _SHADES, "size": 4, "cmin": 0, "cmax": 1}
                 panels[f"{name}: {TITLES.get(method, 'as it is')}"] = figure.update_traces(marker=marker)
         views[size] = figures.panels(panels, columns=len(shapes), height=190)
-    views = {size: view.update_xaxes(title=None).update_yaxes(title=None) for size, view in views.items()}
+        views[size].update_xaxes(title=None).update_yaxes(title=None)
     return figures.selector(views, "perplexity and neighbours", control="slider", start=sizes[len(sizes) // 2])
 
 
-def layer_slider(
-    maps: np.ndarray, labels: Sequence[str] | None, hover: Sequence[str] | None, model: str = ""
-) -> go.Figure:
+def layer_slider(maps: np.ndarray, labels: Sequence[str] | None, hover: Sequence[str] | None, model: str) -> go.Figure:
     """Maps [layer, text, 2] behind a slider, which moves the points and so stores each text only once."""
-    layers = [_map(points, labels, hover=hover, sizes=5) for points in maps]
+    layers = [_map(points, labels, hover, size=5) for points in maps]
     moves = [{axis: [trace[axis].astype(int).tolist() for trace in layer.data] for axis in "xy"} for layer in layers]
     steps = [{"label": str(layer), "method": "restyle", "args": [move]} for layer, move in enumerate(moves)]
-    prefix = f"{figures.plain(model)}, layer " if model else "layer "
+    prefix = f"{figures.plain(model)}, layer "
     slider = {"steps": steps, "active": 1, "currentvalue": {"prefix": prefix}, "pad": {"t": 30, "b": 8}}
     span = [-1.05 * REACH, 1.05 * REACH]
     return layers[1].update_layout(sliders=[slider], height=460, xaxis_range=span, yaxis_range=span)
@@ -174,17 +172,14 @@ def layer_matrix(values: np.ndarray, names: Sequence[str]) -> go.Figure:
     layers = [int(label.rpartition(" ")[2]) for label in labels]
     # A model's last layer is next to the following model's first, and their labels would overlap.
     following = [*layers[1:], 1]
-    ticks = [label for label, own, then in zip(labels, layers, following, strict=True) if own % 4 == 0 and then]
+    ticks = [label for label, layer, then in zip(labels, layers, following, strict=True) if layer % 4 == 0 and then]
     return figure.update_layout(height=560, xaxis_tickvals=ticks, yaxis_tickvals=ticks)
 
 
-def _dot(count: int) -> float:
-    return float(np.clip(90 / count**0.5, 2.2, 7))
-
-
-def _map(points: Points, labels: Any, **options: Any) -> go.Figure:
+def _map(points: Points, labels: Any, hover: Sequence[str] | None = None, size: float | None = None) -> go.Figure:
     centred = centre(np.asarray(points, dtype=np.float32))
+    places = np.round(REACH * centred / (np.abs(centred).max() or 1))
+    size = size or float(np.clip(90 / len(points) ** 0.5, 2.2, 7))
     colours = {"": NEUTRAL} if labels is None else figures.colours(sorted(set(labels)))
-    style = {"sizes": _dot(len(points)), "colours": colours, "showlegend": len(colours) <= MOST_LEGEND_ENTRIES}
-    options = style | options
-    return figures.class_map(np.round(REACH * centred / (np.abs(centred).max() or 1)), labels, **options)
+    legend = len(colours) <= MOST_LEGEND_ENTRIES
+    return figures.class_map(places, labels, colours=colours, hover=hover, sizes=size, showlegend=legend)

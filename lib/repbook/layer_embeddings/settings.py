@@ -112,11 +112,6 @@ class Settings(ChapterSettings):
     tuned_models: tuple[str, ...] = Field((), description="A model before and after fine-tuning on sentiment.")
     tuned_tweets: int = Field(600, ge=30, description="Sentiment tweets on which those two are compared.")
 
-    @property
-    def drawn(self) -> int:
-        """The most texts on a map."""
-        return self.map_points
-
     @classmethod
     def resolve(cls, **given: Any) -> Self:
         """A reader's own texts are not thinned to keep `quick` short, unless they ask."""

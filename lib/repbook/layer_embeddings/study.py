@@ -91,11 +91,6 @@ def word_models(settings: Settings) -> dict[str, LanguageModel]:
     return {TITLES[BERT]: bert, decoder.name.rpartition("/")[2]: decoder}
 
 
-def goes_with(study: Study, source: Source) -> bool:
-    """Whether an optional study may use this source. The embedded sample never joins real texts."""
-    return source.kind == "real" or study.source.kind == "sample"
-
-
 def story_excerpts(texts: Sequence[str], settings: Settings) -> tuple[list[str], Source]:
     """For each text, a piece of a different story with as many words, so that the domain differs and not the length."""
     # A reader's own run goes on without the stories, whatever the profile.
@@ -126,12 +121,9 @@ def _tweets(settings: Settings) -> Study:
     tagged = [
         row for row in range(len(fit), len(written)) if settings.task == "irony" and IRONY_TAG.search(written[row])
     ]
-    untagged = settings.cleaned([without_irony_tags(written[row]) for row in tagged])
+    untagged = dict(zip(tagged, settings.cleaned([without_irony_tags(written[row]) for row in tagged]), strict=True))
     is_test = np.arange(len(written)) >= len(fit)
-    texts = settings.cleaned(written)
-    return Study(
-        written, texts, labels, is_test, corpus.source, settings.seed, dict(zip(tagged, untagged, strict=True))
-    )
+    return Study(written, settings.cleaned(written), labels, is_test, corpus.source, settings.seed, untagged)
 
 
 def _own(settings: Settings, path: Path) -> Study:

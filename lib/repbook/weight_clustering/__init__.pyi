@@ -1,8 +1,16 @@
+from .corpus import counting_losses as counting_losses
 from .corpus import in_windows as in_windows
 from .corpus import tokenise_corpus as tokenise_corpus
 from .corpus import write_story as write_story
+from .scores import balanced_accuracy as balanced_accuracy
+from .scores import cluster_scores as cluster_scores
+from .scores import nearest as nearest
+from .scores import unembedding_rows as unembedding_rows
 from .scores import voted_right as voted_right
 from .settings import Settings as Settings
 from .sketchpad import show_sketchpad as show_sketchpad
 from .tensors import ub_coordinates as ub_coordinates
+from .themes import SMALL_THEMES as SMALL_THEMES
+from .themes import THEMES as THEMES
+from .word_classes import agreement as agreement
 from .word_classes import label_tokens as label_tokens

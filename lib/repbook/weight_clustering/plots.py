@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -120,28 +121,25 @@ def digits_by_rank(kept: Any, ranks: Sequence[int]) -> go.Figure:
     """Accuracy against the number of eigenvectors, from a table [seed, score]."""
     kinds = {"largest": "top", "random": "random"}
     series = {name: kept[[f"{kind}_{k}" for k in ranks]].to_numpy() for name, kind in kinds.items()}
-    figure = figures.curves(series, ranks, x_title="eigenvectors kept, k", y_title="test accuracy", spec=".1%")
-    return figure.update_xaxes(type="log", tickvals=list(ranks))
+    return _by_rank(series, ranks, y_title="test accuracy", spec=".1%")
 
 
 def loss_by_rank(curves: Mapping[str, Sequence[Any]], ranks: Sequence[int]) -> go.Figure:
     """Loss against the number of eigenvectors. The first rank, which is none, is drawn as a line."""
-    largest = curves["largest"]
-    figure = figures.curves(
-        {name: own[1:] for name, own in curves.items()},
-        ranks[1:],
-        x_title="eigenvectors kept, k",
-        y_title="loss (nats a token)",
-        references={"no eigenvectors": largest[0].value, "whole model": largest[-1].value},
-        spec=".2f",
-    )
-    return figure.update_xaxes(type="log", tickvals=list(ranks[1:]))
+    ends = {"no eigenvectors": curves["largest"][0].value, "whole model": curves["largest"][-1].value}
+    series = {name: curve[1:] for name, curve in curves.items()}
+    return _by_rank(series, ranks[1:], y_title="loss (nats a token)", references=ends, spec=".2f")
+
+
+def _by_rank(series: Mapping[str, Any], ranks: Sequence[int], **options: Any) -> go.Figure:
+    figure = figures.curves(series, ranks, x_title="eigenvectors kept, k", **options)
+    return figure.update_xaxes(type="log", tickvals=list(ranks))
 
 
 def diagonal_norms(squares: Mapping[str, np.ndarray]) -> go.Figure:
     """Each model's norms of its squared responses [token, dimension], in falling order."""
     norms = {name: np.sort(np.sqrt(each.sum(axis=0)))[::-1] for name, each in squares.items()}
-    series = {name: own / np.median(own) for name, own in norms.items()}
+    series = {name: norm / np.median(norm) for name, norm in norms.items()}
     return figures.curves(series, x_title="rank of the dimension", y_title="norm ÷ median", log_x=True, spec=".2f")
 
 
@@ -255,25 +253,18 @@ def class_table(labels: Labels, counts: np.ndarray) -> list[dict[str, Any]]:
     """How many tokens each class has, and its commonest."""
     order = np.argsort(-counts, kind="stable")
     members = {name: labels.tokens[order][labels.classes[order] == name] for name in _colours(labels)}
-    return [{"class": name, "tokens": len(own), "commonest": " ".join(own[:8])} for name, own in members.items()]
+    return [{"class": name, "tokens": len(each), "commonest": " ".join(each[:8])} for name, each in members.items()]
 
 
-def map_of(
-    points: Points,
-    labels: Labels,
-    seed: int,
-    dimensions: int = 2,
-    marked: Sequence[int | None] = (),
-    sized: bool = False,
-) -> go.Figure:
-    """UMAP of a point for each token, with the `marked` rows named. If `sized`, a mark's area follows its norm."""
-    places = project(points, dimensions=dimensions, seed=seed)
-    options = _sized(np.linalg.norm(points, axis=1), labels) if sized else {"sizes": 4 if dimensions == 2 else 2.5}
-    figure = _word_map(places, squared_distances(points), labels.tokens, labels.classes, _colours(labels), **options)
+def map_of(points: Points, labels: Labels, seed: int, marked: Sequence[int | None]) -> go.Figure:
+    """UMAP of a point for each token, with the `marked` rows named. A mark's area follows its point's norm."""
+    places, sizes = project(points, seed=seed), _sizes(np.linalg.norm(points, axis=1))
+    shapes = np.where(labels.pieces, "diamond", "circle").tolist()
+    figure = _word_map(places, squared_distances(points), labels, sizes=sizes, symbols=shapes)
     rows = sorted({row for row in marked if row is not None}, key=lambda row: -places[row, 1])
     half = (len(rows) + 1) // 2
-    for side, own in (1, rows[:half]), (-1, rows[half:]):
-        _name_marks(figure, places, own, labels.tokens, side)
+    _name_marks(figure, places, rows[:half], labels.tokens, side=1)
+    _name_marks(figure, places, rows[half:], labels.tokens, side=-1)
     return figure
 
 
@@ -290,11 +281,16 @@ def _name_marks(figure: go.Figure, places: Points, rows: Sequence[int], tokens: 
         figure.add_annotation(x=x, y=y, ax=across, ay=up, axref="x", ayref="y", arrowwidth=1, text=text)
 
 
+def map_in_3d(points: Points, labels: Labels, seed: int) -> go.Figure:
+    """UMAP in three dimensions, seen from far enough away for the axes' titles to fit."""
+    figure = _word_map(project(points, dimensions=3, seed=seed), squared_distances(points), labels, sizes=2.5)
+    return figure.update_layout(scene={"aspectmode": "cube", "camera": {"eye": {"x": 1.5, "y": 1.5, "z": 1.0}}})
+
+
 def map_of_distances(distances: Distances, fallback: Points, labels: Labels, weights: np.ndarray) -> go.Figure:
     """UMAP under these distances. `fallback` places the parts of the graph that do not touch."""
     places = project_graph(fallback, *nearest(distances, UMAP_NEIGHBOURS - 1))
-    sizes = _sized(weights, labels)["sizes"]
-    return _word_map(places, distances, labels.tokens, labels.classes, _colours(labels), sizes=sizes)
+    return _word_map(places, distances, labels, sizes=_sizes(weights))
 
 
 def themes_on_map(points: Points, labels: Labels, seed: int) -> go.Figure:
@@ -304,35 +300,33 @@ def themes_on_map(points: Points, labels: Labels, seed: int) -> go.Figure:
         groups[np.isin(labels.tokens, list(words)) & (labels.automatic == "Noun")] = theme
     colours = {"other": NEUTRAL, **dict(zip(["names", *THEMES], (PALETTE[0], *PALETTE[5:7], PALETTE[2]), strict=True))}
     places, sizes = project(points, seed=seed), np.where(groups == "other", 2, 7)
-    return _word_map(places, squared_distances(points), labels.tokens, groups, colours, sizes=sizes)
+    return _word_map(places, squared_distances(points), replace(labels, classes=groups), colours, sizes=sizes)
 
 
 def virtual_map(points: Points, labels: Labels, rows: np.ndarray, paths: Sequence[str], seed: int) -> go.Figure:
     """UMAP of the tokens in `rows`, once for each path, which gives a mark its shape."""
     names = np.array([f"{token} ({path})" for path in paths for token in labels.tokens[rows]])
     shapes = [SYMBOLS[position % len(SYMBOLS)] for position in range(len(paths)) for _ in rows]
-    places, classes = project(points, seed=seed), np.tile(labels.classes[rows], len(paths))
-    figure = _word_map(places, squared_distances(points), names, classes, _colours(labels), sizes=7, symbols=shapes)
+    shown = replace(labels, tokens=names, classes=np.tile(labels.classes[rows], len(paths)))
+    places = project(points, seed=seed)
+    figure = _word_map(places, squared_distances(points), shown, _colours(labels), sizes=7, symbols=shapes)
     return figure.update_layout(meta={"find": "Find a word", "absent": "is not among the common words on this map"})
 
 
-def _sized(weights: np.ndarray, labels: Labels) -> dict[str, Any]:
-    sizes = (5 * np.sqrt(weights / weights.mean())).clip(2, 12).round()
-    return {"sizes": sizes, "symbols": np.where(labels.pieces, "diamond", "circle").tolist()}
+def _sizes(weights: np.ndarray) -> np.ndarray:
+    return (5 * np.sqrt(weights / weights.mean())).clip(2, 12).round()
 
 
 def _word_map(
-    places: Points, distances: Distances, names: np.ndarray, groups: np.ndarray, colours: dict[str, str], **options: Any
+    places: Points, distances: Distances, labels: Labels, colours: dict[str, str] | None = None, **options: Any
 ) -> go.Figure:
     """A map whose marks carry their nearest neighbours in the full space, for the hover and the site's search box."""
-    places = places.astype(float).round(2)
-    figure = figures.class_map(places, groups, axes="UMAP", colours=colours, hover=names.tolist(), **options)
-    near = np.array([figures.plain(", ".join(own)) for own in names[nearest(distances, 5).indices]])
-    for trace, group in zip(figure.data, (group for group in colours if group in groups), strict=True):
+    places, colours, classes = places.astype(float).round(2), colours or _colours(labels), labels.classes
+    figure = figures.class_map(places, classes, axes="UMAP", colours=colours, hover=labels.tokens.tolist(), **options)
+    near = np.array([figures.plain(", ".join(tokens)) for tokens in labels.tokens[nearest(distances, 5).indices]])
+    for trace, name in zip(figure.data, (name for name in colours if name in classes), strict=True):
         template = trace.hovertemplate.replace("<extra>", "<br>nearest: %{customdata}<extra>")
-        trace.update(customdata=near[groups == group].tolist(), hovertemplate=template)
-    if places.shape[1] == 3:  # From further away, so that the axes' titles fit.
-        figure.update_layout(scene={"aspectmode": "cube", "camera": {"eye": {"x": 1.5, "y": 1.5, "z": 1.0}}})
+        trace.update(customdata=near[classes == name].tolist(), hovertemplate=template)
     return figure.update_layout(height=560, meta={"find": "Find a word", "absent": "is not in the vocabulary"})
 
 

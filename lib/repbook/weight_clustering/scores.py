@@ -27,7 +27,7 @@ class Graph(NamedTuple):
 
 
 def nearest(distances: Distances, count: int = NEIGHBOURS) -> Graph:
-    """Each token's `count` nearest others, or as many as there are."""
+    """The `indices` and `distances` of each token's `count` nearest others, or of as many as there are."""
     count = min(count, len(distances) - 1)
     near = np.argpartition(distances, count - 1, axis=1)[:, :count]
     near = np.take_along_axis(near, np.take_along_axis(distances, near, axis=1).argsort(axis=1, kind="stable"), axis=1)
@@ -50,7 +50,7 @@ def voted_right(
 
 
 def balanced_accuracy(right: np.ndarray, labels: np.ndarray) -> Estimate:
-    """The mean of each label's own accuracy, so that chance is one over the number of labels."""
+    """The share of tokens that are `right`, averaged over the labels. Chance is one over the number of labels."""
     if len(set(labels)) < 2:
         return Estimate(np.nan, n=len(labels), interval_over="tokens")
 
@@ -61,24 +61,19 @@ def balanced_accuracy(right: np.ndarray, labels: np.ndarray) -> Estimate:
     return bootstrap(statistic, right, np.unique(labels, return_inverse=True)[1], over="tokens")
 
 
-def find_clusters(points: Points, count: int, seed: int) -> dict[str, Int[np.ndarray, " token"]]:
-    """k-means with `count` clusters, and HDBSCAN, which chooses its own number and leaves outliers out as -1."""
+def cluster_scores(points: Points, classes: np.ndarray, seed: int) -> dict[str, Estimate]:
+    """The adjusted mutual information of two clusterings with the classes. An interval takes the clusters as given.
+
+    k-means is told the number of classes. HDBSCAN chooses its own number, and its outliers count as one more cluster.
+    """
     distances = np.sqrt(squared_distances(points), dtype=np.float64)
     np.fill_diagonal(distances, 0)
     density = HDBSCAN(max(5, len(points) // 200), min_samples=5, metric="precomputed", copy=False)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        means = KMeans(count, n_init=3, random_state=seed).fit_predict(points)
-    return {"k-means": means, "HDBSCAN": density.fit_predict(np.maximum(distances, distances.T))}
-
-
-def cluster_scores(points: Points, classes: np.ndarray, seed: int) -> dict[str, Estimate]:
-    """Each clustering's adjusted mutual information with the classes. Its interval takes the clusters as given."""
-    return {
-        method: jackknife.estimate(
-            jackknife.replicates(adjusted_mutual_info_score, classes, found), len(found), "tokens"
-        )
-        for method, found in find_clusters(points, len(set(classes)), seed).items()
-    }
+        means = KMeans(len(set(classes)), n_init=3, random_state=seed).fit_predict(points)
+    found = {"k-means": means, "HDBSCAN": density.fit_predict(np.maximum(distances, distances.T))}
+    scores = {method: jackknife.replicates(adjusted_mutual_info_score, classes, found[method]) for method in found}
+    return {method: jackknife.estimate(score, len(points), "tokens") for method, score in scores.items()}
 
 
 def unembedding_rows(model: LanguageModel, words: np.ndarray) -> tuple[Bool[np.ndarray, " word"], Points]:

@@ -23,9 +23,11 @@ _LISTS = {
     """,
 }
 THEMES = {theme: frozenset(words.split()) for theme, words in _LISTS.items()}
+"""The words for animals, for foods and for people, by theme. The lists are model-labelled."""
 
 _SMALL_LISTS = {
     "numbers": "two three four five six seven eight nine ten 1 2 3 4 5",
     "parts of a bird": "beak feather feathers wing wings tail claws nest",
 }
 SMALL_THEMES = {theme: frozenset(words.split()) for theme, words in _SMALL_LISTS.items()}
+"""The words for numbers and for the parts of a bird, by theme. The lists are model-labelled."""

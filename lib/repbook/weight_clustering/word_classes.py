@@ -33,15 +33,8 @@ _TAGS = {
 }
 CLASSES = (*_TAGS, OTHER)
 _PENN, _UNIVERSAL = ({tag: name for name, tags in _TAGS.items() for tag in tags[side].split()} for side in (0, 1))
-_SUBORDINATING = (
-    "although",
-    "because",
-    "if",
-    "though",
-    "unless",
-    "whether",
-    "while",
-)  # Penn tags them as prepositions.
+# The Penn Treebank tags these conjunctions as prepositions.
+_SUBORDINATING = "although", "because", "if", "though", "unless", "whether", "while"
 _VERB_FORMS = {"VB": "base", "VBP": "base", "VBD": "past", "VBN": "past", "VBG": "-ing"}
 
 
