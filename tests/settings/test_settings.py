@@ -1,3 +1,4 @@
+import pickle
 from typing import Literal
 
 import pytest
@@ -5,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import Field, PositiveInt, model_validator
 
+from repbook.edition.chapters import CHAPTERS
 from repbook.messages.errors import UserError
-from repbook.settings import ChapterSettings
+from repbook.settings import PROFILES, ChapterSettings
 
 
 class Settings(ChapterSettings):
@@ -92,6 +94,21 @@ def test_given_values_lie_over_the_profile_s_and_none_takes_the_profile_s():
     chosen = Settings.from_namespace({"profile": "smoke", "epochs": None, "widths": "8", "unrelated": object()})
     assert (chosen.epochs, chosen.widths, chosen.rate) == (1, (8,), 0.1)
     assert chosen.changes() == {"widths": [8]}
+
+
+def test_the_class_itself_gives_the_profile_s_values_and_the_same_errors():
+    assert (Settings(profile="smoke").epochs, Settings(profile="smoke", epochs=None, widths="8").widths) == (1, (8,))
+    for wrong, message in [({"epocs": 3}, "Did you mean 'epochs'"), ({"epochs": 0}, "epochs=0 is not valid")]:
+        with pytest.raises(UserError, match=message):
+            Settings(**wrong)
+
+
+@pytest.mark.parametrize("chapter", CHAPTERS, ids=lambda chapter: chapter.name)
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_chapter_s_class_agrees_with_resolve(chapter, profile):
+    kind = chapter.settings()
+    assert kind(profile=profile) == kind.resolve(profile=profile) == pickle.loads(pickle.dumps(kind(profile=profile)))
+    assert kind(profile=profile).changes() == {}
 
 
 @settings(max_examples=30, derandomize=True, deadline=None, database=None)

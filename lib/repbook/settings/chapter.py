@@ -42,19 +42,24 @@ class ChapterSettings(BaseModel):
     seed: int = Field(0, ge=0, lt=2**31, description="The first seed; repeats count up from it.")
     device: str = Field("auto", description="auto (CUDA, then MPS, then CPU), cpu, mps, cuda or cuda:N.")
 
-    @classmethod
-    def resolve(cls, **given: Any) -> Self:
+    def __init__(self, **given: Any) -> None:
         """Lay `given` over its profile's values and check the result. `None` takes the profile's value."""
+        fields = type(self).model_fields
         for name in given:
-            if name not in cls.model_fields:
-                raise UserError(cls._unknown(name))
+            if name not in fields:
+                raise UserError(f"{self.chapter} has no parameter '{name}'. {suggestion(name, fields, 'parameters')}")
         chosen = {name: value for name, value in given.items() if value is not None}
         profile = chosen.get("profile", "quick")
-        preset = cls.presets.get(profile, {}) if profile in PROFILES else {}
+        preset = self.presets.get(profile, {}) if profile in PROFILES else {}
         try:
-            return cls(**{**preset, **chosen})
+            super().__init__(**{**preset, **chosen})
         except ValidationError as error:
-            raise UserError(cls._invalid(error, chosen)) from None
+            raise UserError(self._invalid(error, chosen)) from None
+
+    @classmethod
+    def resolve(cls, **given: Any) -> Self:
+        """The settings that a run with these parameters gets."""
+        return cls(**given)
 
     @classmethod
     def from_namespace(cls, namespace: Mapping[str, Any]) -> Self:
@@ -95,11 +100,6 @@ class ChapterSettings(BaseModel):
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
             raise ValueError("use auto, cpu, mps, cuda or cuda:N")
         return device
-
-    @classmethod
-    def _unknown(cls, name: str) -> str:
-        hint = suggestion(name, cls.model_fields, "parameters")
-        return f"{cls.chapter} has no parameter '{name}'. {hint}"
 
     @classmethod
     def _invalid(cls, error: ValidationError, chosen: Mapping[str, Any]) -> str:
