@@ -1,5 +1,7 @@
 """`repbook run my.ipynb`, on notebooks that have no chapter and no settings."""
 
+import os
+
 import nbformat
 import pytest
 from bs4 import BeautifulSoup
@@ -7,6 +9,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from PIL import Image
 
 from repbook import cli
+from repbook.edition import execution
 from repbook.edition.own_notebooks import OwnNotebook
 from repbook.evidence import read_results
 
@@ -74,6 +77,30 @@ def test_a_cell_that_ipython_refuses_fails_the_command_and_is_named(tmp_path, ca
     path = write(tmp_path / "magic.ipynb", "print('one')", "%%no_such_magic\n1", "print('three')")
     assert cli.main(["run", path.name, "--no-site"]) == 1
     assert "code cell 2:\n    %%no_such_magic" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("code", "status", "message"),
+    [
+        ("class Broken:\n    def _repr_html_(self): 1 / 0\ndisplay(Broken())", 1, "ZeroDivisionError"),
+        ("import os\nos._exit(1)", 1, "The kernel died in code cell 2:"),
+        ("raise SystemExit(3)", 1, "SystemExit: 3"),
+        ("raise SystemExit(0)", 0, ""),
+    ],
+    ids=["display", "death", "exit", "clean exit"],
+)
+def test_other_ways_for_a_cell_to_end(tmp_path, capsys, code, status, message):
+    path = write(tmp_path / "my.ipynb", "print('one')", code, "print('three')")
+    assert cli.main(["run", path.name, "--no-site"]) == status
+    assert message in capsys.readouterr().err
+    assert len(nbformat.read(tmp_path / "out" / "notebooks" / "my.ipynb", 4).cells) == 3
+
+
+def test_a_kernel_that_ignores_ctrl_c_is_ended(tmp_path, monkeypatch):
+    monkeypatch.setattr(execution, "GRACE_SECONDS", 0.5)
+    deaf = f"import os, signal, time\nsignal.signal(2, signal.SIG_IGN)\nos.kill({os.getpid()}, 2)\ntime.sleep(60)"
+    path = write(tmp_path / "my.ipynb", f"{deaf}\nopen('survived', 'w')")
+    assert cli.main(["run", path.name, "--no-site"]) == 130 and not (tmp_path / "survived").exists()
 
 
 def test_the_notebook_gets_the_value_that_the_terminal_echoes(tmp_path, capsys):

@@ -1,6 +1,6 @@
 """Execute one notebook with papermill, in a kernel of the running Python, and say how it ended."""
 
-import logging
+import copy
 import os
 import signal
 import sys
@@ -16,7 +16,10 @@ from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
-from papermill.engines import NBClientEngine
+from papermill.clientwrap import PapermillNotebookClient
+from papermill.engines import NotebookExecutionManager
+from papermill.exceptions import PapermillExecutionError
+from papermill.execute import raise_for_execution_errors
 
 from repbook.edition import notebooks
 
@@ -47,7 +50,8 @@ class Interrupts:
 
     def __init__(self) -> None:
         self.seen = False
-        self.sessions: list[_Session] = []
+        self.kernels: set[int] = set()
+        """The process group of each kernel that has begun to execute cells."""
 
     @contextmanager
     def passed_on(self) -> Iterator[None]:
@@ -62,10 +66,15 @@ class Interrupts:
             signal.signal(signal.SIGINT, previous)
 
     def send(self, *_: object) -> None:
-        """Do what Ctrl-C does."""
+        """Do what Ctrl-C does, and do it again once the kernels have had time to stop."""
         again, self.seen = self.seen, True
-        for session in list(self.sessions):
-            session.interrupt(again)
+        for group in list(self.kernels):
+            with suppress(ProcessLookupError):
+                os.killpg(group, signal.SIGTERM if again else signal.SIGINT)
+        if not again:
+            deadline = threading.Timer(GRACE_SECONDS, self.send)
+            deadline.daemon = True
+            deadline.start()
 
 
 def execute(
@@ -84,14 +93,10 @@ def execute(
     notebook = notebooks.without_outputs(source)
     if parameters:
         notebooks.inject(notebook, parameters)
-    for node in (notebook, *notebook.cells):
-        node.metadata.papermill = {}
-        node.metadata.setdefault("tags", [])
     interrupts = interrupts or Interrupts()
-    session = _Session(variables, interrupts, folder)
     started = time.monotonic()
     with interrupts.passed_on():
-        failure = session.run(notebook, terminal or sys.stderr)
+        failure = _Session(notebook, interrupts, terminal or sys.stderr).run(variables, folder)
     return Outcome(notebooks.tidy(notebook), time.monotonic() - started, failure, interrupts.seen)
 
 
@@ -99,85 +104,61 @@ class _Stopped(Exception):
     """Ctrl-C came between two cells."""
 
 
-class _Session:
+class _ThisPython(AsyncKernelManager):
+    """Starts `repbook.edition.kernel`, whatever kernels Jupyter has been told of."""
+
+    kernel_spec = KernelSpec(argv=[sys.executable, "-P", "-m", "repbook.edition.kernel", "-f", "{connection_file}"])
+
+
+class _Session(PapermillNotebookClient):
     """One kernel's life."""
 
-    def __init__(self, variables: Mapping[str, str], interrupts: Interrupts, folder: Path | None) -> None:
-        self.variables, self.interrupts, self.folder = variables, interrupts, folder
-        self.process: int | None = None
-        self.cell_index: int | None = None
-        self.deadline = threading.Timer(GRACE_SECONDS, self._signal, [signal.SIGTERM])
+    def __init__(self, notebook: NotebookNode, interrupts: Interrupts, terminal: TextIO) -> None:
+        notebook.metadata.papermill = {}
+        super().__init__(
+            NotebookExecutionManager(notebook, progress_bar=False),
+            kernel_manager_class=_ThisPython,
+            stderr_file=terminal,
+            startup_timeout=180,
+            on_cell_execute=self._before_cell,
+        )
+        self.interrupts, self.process, self.cell_index = interrupts, 0, 0
 
-    def run(self, notebook: NotebookNode, terminal: TextIO) -> Failure | None:
-        # papermill would log a dying kernel in its own words, before the failure is reported in ours.
-        logging.getLogger("papermill").setLevel(logging.CRITICAL)
-        self.interrupts.sessions.append(self)
+    def run(self, variables: Mapping[str, str], folder: Path | None) -> Failure | None:
+        # With Python's -P, ignore_cwd keeps a file in the user's folder from standing in for a library.
+        self.extra_arguments = [f"--InteractiveShellApp.ignore_cwd={not folder}", "--IPKernelApp.log_level=CRITICAL"]
+        self.nb_man.notebook_start()
         try:
-            NBClientEngine.execute_notebook(
-                notebook,
-                "python3",
-                progress_bar=False,
-                stderr_file=terminal,
-                start_timeout=180,
-                record_timing=False,
-                kernel_manager_class=self._manager(),
-                on_cell_execute=self._before_cell,
-            )
+            self.execute(cwd=folder, env={**os.environ, **variables})
         except _Stopped:
             return Failure("It was interrupted.")
         except DeadKernelError:
-            where = notebooks.describe_cell(notebook, self.cell_index or 0)
+            where = notebooks.describe_cell(self.nb, self.cell_index)
             return Failure(f"The kernel died in {where}\nThe usual cause is too little memory.")
         finally:
-            self.interrupts.sessions.remove(self)
-            self.deadline.cancel()
-        return _first_error(notebook)
-
-    def _manager(self) -> type[AsyncKernelManager]:
-        session = self
-
-        class Manager(AsyncKernelManager):
-            @property
-            def kernel_spec(self) -> KernelSpec:
-                # -P and ignore_cwd keep a file in the user's folder from standing in for a library.
-                command = [sys.executable, "-P", "-m", "repbook.edition.kernel", "-f", "{connection_file}"]
-                options = [f"--InteractiveShellApp.ignore_cwd={not session.folder}", "--IPKernelApp.log_level=CRITICAL"]
-                return KernelSpec(argv=[*command, *options], language="python", display_name="Python")
-
-            async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-                await super().start_kernel(**options, cwd=session.folder, env={**os.environ, **session.variables})
-                session.process = getattr(self.provisioner, "pid", None)
-
-        return Manager
+            self.interrupts.kernels.discard(self.process)
+        return _failure(self.nb)
 
     def _before_cell(self, cell: NotebookNode, cell_index: int) -> None:
+        self.process, self.cell_index = self.km.provisioner.pid, cell_index
+        self.interrupts.kernels.add(self.process)
         if self.interrupts.seen:
             raise _Stopped
-        self.cell_index = cell_index
-
-    def interrupt(self, again: bool) -> None:
-        if self.cell_index is None:
-            return
-        self._signal(signal.SIGTERM if again else signal.SIGINT)
-        if not again:
-            self.deadline.start()
-
-    def _signal(self, number: int) -> None:
-        if self.process is not None:
-            with suppress(ProcessLookupError):
-                os.killpg(self.process, number)
 
 
-def _first_error(notebook: NotebookNode) -> Failure | None:
-    for index, cell in enumerate(notebook.cells):
-        for output in cell.get("outputs", []):
-            if output.output_type != "error" or "raises-exception" in notebooks.tags(cell):
-                continue
-            # Subclasses have other names, but all share the one-line traceback of `UserError`.
-            if output.traceback == [f"UserError: {output.evalue}"]:
-                return Failure(output.evalue, mistake=True)
-            return Failure(f"It stopped in {notebooks.describe_cell(notebook, index)}\n{output.ename}: {output.evalue}")
+def _failure(notebook: NotebookNode) -> Failure | None:
+    """What papermill finds wrong. It gets a copy, since it adds cells, and would count an error that is meant."""
+    searched = copy.deepcopy(notebook)
+    for cell in searched.cells:
+        if "raises-exception" in notebooks.tags(cell):
+            cell.outputs = []
+    try:
+        raise_for_execution_errors(searched, None)
+    except PapermillExecutionError as error:
+        # Subclasses have other names, but all share the one-line traceback of `UserError`.
+        if error.traceback == [f"UserError: {error.evalue}"]:
+            return Failure(error.evalue, mistake=True)
         # IPython reports some failures, such as an unknown magic, only on standard error.
-        if cell.cell_type == "code" and cell.metadata.papermill.get("status") != "completed":
-            return Failure(f"It stopped in {notebooks.describe_cell(notebook, index)}\nThe cause is printed above.")
+        cause = f"{error.ename}: {error.evalue}" if error.traceback else "The cause is printed above."
+        return Failure(f"It stopped in {notebooks.describe_cell(notebook, error.cell_index)}\n{cause}")
     return None
