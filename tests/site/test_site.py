@@ -1,4 +1,6 @@
+import ast
 import re
+from importlib.util import find_spec
 from itertools import combinations
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -10,7 +12,7 @@ from docutils.core import publish_parts
 from pages import with_a_lab
 
 import repbook
-from repbook.edition import rendering
+from repbook.edition import notebooks, rendering
 from repbook.edition.chapters import CHAPTERS
 from repbook.edition.site.reference import _as_html
 from repbook.evidence import read_results
@@ -378,7 +380,30 @@ def test_the_reference_has_an_anchor_for_each_export_and_none_for_an_old_path(re
             if (stub.parent / f"{module}.py").is_file():
                 exports.add(f"repbook.{stub.parent.name}.{name}")
     assert len(exports) > 50 and all(entry.get("id") for entry in reference.select("dt.sig"))
-    assert {entry["id"] for entry in reference.select("section > dl.py > dt")} == exports
+    in_modules = {name for chapter in CHAPTERS for name in names_from_the_library(chapter) if name.count(".") > 2}
+    assert {entry["id"] for entry in reference.select("section > dl.py > dt")} - in_modules == exports
+
+
+def names_from_the_library(chapter):
+    """The anchor of each name that a chapter imports, and for a module, of each name that it uses through that."""
+    code = "\n".join(cell.source for cell in notebooks.code_cells(notebooks.read(chapter.notebook)))
+    nodes, names = list(ast.walk(ast.parse(code))), set()
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+    for node in (node for node in nodes if isinstance(node, ast.ImportFrom) and node.module.startswith("repbook")):
+        for alias in node.names:
+            if find_spec(node.module).submodule_search_locations and find_spec(f"{node.module}.{alias.name}"):
+                used = (each.attr for each in attributes if ast.unparse(each.value) == (alias.asname or alias.name))
+                names |= {f"{node.module}.{alias.name}.{name}" for name in used} or {f"{node.module}.{alias.name}"}
+            else:
+                names.add(".".join([*node.module.split(".")[:2], alias.name]))
+    return names
+
+
+@every_chapter
+def test_the_reference_lists_every_name_that_a_chapter_takes_from_the_library(reference, chapter):
+    names = names_from_the_library(chapter)
+    assert f"repbook.{chapter.package}.Settings" in names and any(".plots." in name for name in names)
+    assert sorted(names - {entry["id"] for entry in reference.select("dt[id]")}) == []
 
 
 @pytest.mark.parametrize(

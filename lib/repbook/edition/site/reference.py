@@ -3,7 +3,7 @@
 import ast
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from sphinx.config import Config
 from sphinx.util.docutils import SphinxDirective
 
 import repbook
+from repbook.edition import notebooks
+from repbook.edition.chapters import CHAPTERS
 
 
 class _OtherLibraries:
@@ -32,16 +34,18 @@ def configure(app: Sphinx, config: Config) -> None:
 
 
 class LibraryReference(SphinxDirective):
-    """A section for each package, with every name that it exports."""
+    """A section for each package with all that it exports, and one for each module with what the chapters use of it."""
 
     def run(self) -> list[nodes.Node]:
         found = self.env.autoapi_all_objects  # type: ignore[attr-defined]
-        packages = sorted(package for package in found.values() if package.type == "package")
-        exports = {package.id: _exports(package, found) for package in packages}
+        exports = {package.id: _exports(package, found) for package in found.values() if package.type == "package"}
+        for module, name in sorted(set(_used_through_imports())):
+            if f"{module}.{name}" in found and found[module].type == "module":
+                exports.setdefault(module, []).append(_original(found[f"{module}.{name}"], found))
         names = {item.id: f"{package}.{item.name}" for package, items in exports.items() for item in items}
         names |= _spelled_out(found)
         parts = []
-        for package, items in exports.items():
+        for package, items in sorted(exports.items()):
             if entries := "\n".join(_entry(item, found[item.id.rpartition(".")[0]], names) for item in items):
                 rst = f"```{{eval-rst}}\n.. py:currentmodule:: {package}\n\n{entries}\n```"
                 parts += [f"## {package}", import_module(package).__doc__ or "", rst]
@@ -50,6 +54,16 @@ class LibraryReference(SphinxDirective):
 
 def _exports(package: Any, found: Mapping[str, Any]) -> list[Any]:
     return [_original(child, found) for child in package.children if child.imported and child.display]
+
+
+def _used_through_imports() -> Iterator[tuple[str, str]]:
+    """Where a chapter imports `plots` and writes `plots.curves`, this gives the full name of `plots`, and "curves"."""
+    for chapter in (chapter for chapter in CHAPTERS if chapter.notebook.is_file()):
+        # The code is searched as text, since a reader's magic would stop Python's parser.
+        code = "\n".join(cell.source for cell in notebooks.code_cells(notebooks.read(chapter.notebook)))
+        for package, names in re.findall(r"from (repbook\.\w+) import (\([^)]*\)|.*)", code):
+            for imported in re.findall(r"\w+", names):
+                yield from ((f"{package}.{imported}", name) for name in re.findall(rf"\b{imported}\.(\w+)", code))
 
 
 def _original(item: Any, found: Mapping[str, Any]) -> Any:

@@ -1,0 +1,2 @@
+from .progress import counted as counted
+from .progress import notify as notify
