@@ -3,7 +3,7 @@
 import argparse
 import codecs
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -22,6 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The status is 0 on success, 1 if a chapter or the site fails, and 2 for a user's mistake."""
     try:
         options = _parser().parse_args(arguments)
+        if options.command is not _build:
+            _require_full_install()
         return options.command(options)
     except UserError as error:
         print(f"repbook: {error}", file=sys.stderr)
@@ -40,10 +42,13 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="repbook", description="Run and render the book Looking Inside Networks.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+    def command(function: Callable[[argparse.Namespace], int], summary: str) -> argparse.ArgumentParser:
+        name, description = function.__name__.removeprefix("_"), f"{summary[0].upper()}{summary[1:]}."
+        own = commands.add_parser(name, help=summary, description=description)
+        own.set_defaults(command=function)
+        return own
 
-    run = command("run", "execute chapters, or notebooks of your own, and render them")
+    run = command(_run, "execute chapters, or notebooks of your own, and render them")
     _add_execution_options(run, "smoke, quick (the default), published or original", ", or the path of a notebook")
     run.add_argument(
         "-p",
@@ -55,47 +60,39 @@ def _parser() -> argparse.ArgumentParser:
     )
     run.add_argument("--out", type=Path, default=Path("out"), metavar="DIR", help="where to write (default: out)")
     run.add_argument("--no-site", action="store_true", help="write the notebooks and results, but no site")
-    run.set_defaults(command=_run)
 
-    build = command("build", "render the published edition, without running anything")
+    build = command(_build, "render the published edition, without running anything")
     build.add_argument(
         "--out", type=Path, default=Path("out/published"), metavar="DIR", help="where to write (default: out/published)"
     )
-    build.set_defaults(command=_build)
 
-    publish = command("publish", "execute chapters and replace their committed notebooks and results")
+    publish = command(_publish, "execute chapters and replace their committed notebooks and results")
     _add_execution_options(publish, "quick, published (the default) or original")
-    publish.set_defaults(command=_publish)
 
-    verify = command("verify", "compute a sample of the published runs and measurements again, and compare them")
+    verify = command(_verify, "compute a sample of the published runs and measurements again, and compare them")
     verify.add_argument("chapters", nargs="*", metavar="CHAPTER", help="(default: all chapters)")
     verify.add_argument("--seed", type=int, default=0, help="which sample to draw (default: 0)")
     verify.add_argument(
         "--accept", action="store_true", help="verify what a change to the library reaches, and mark it as current"
     )
-    verify.set_defaults(command=_verify)
 
-    predict = command("predict", "print a CSV table of what a classifier from the workbench predicts for new items")
+    predict = command(_predict, "print a CSV table of what a classifier from the workbench predicts for new items")
     predict.add_argument("classifier", metavar="FILE", help="a workbench-classifier.safetensors")
     predict.add_argument("items", metavar="ITEMS", help="a table, a folder of images, or arrays")
     predict.add_argument("--text-column", metavar="NAME", help="the column that holds the texts")
     predict.add_argument("--encoding", metavar="NAME", help="the file's encoding (default: detected)")
     predict.add_argument("--model", metavar="DIR", help="the model's folder, if it has moved or is on another machine")
     predict.add_argument("--device", default="auto", help="auto (the default), cpu, mps, cuda or cuda:N")
-    predict.set_defaults(command=_predict)
 
-    data = command("data", "show where each data set and model would come from")
+    data = command(_data, "show where each data set and model would come from")
     data.add_argument("--fetch", nargs="*", metavar="NAME", help="download these (or all) now, to work offline later")
-    data.set_defaults(command=_data)
 
-    store = command("store", "list or clear the training runs and arrays kept on this machine")
+    store = command(_store, "list or clear the training runs and arrays kept on this machine")
     store.add_argument("action", nargs="?", choices=("list", "clear"), default="list", help="(default: list)")
     store.add_argument("names", nargs="*", metavar="NAME", help="only the entries whose names start so (default: all)")
-    store.set_defaults(command=_store)
 
-    doctor = command("doctor", "describe this machine, and check each chapter's model on its device against the CPU")
+    doctor = command(_doctor, "describe this machine, and check each chapter's model on its device against the CPU")
     doctor.add_argument("--device", default="auto", help="auto (the default), cpu, mps, cuda or cuda:N")
-    doctor.set_defaults(command=_doctor)
     return parser
 
 
@@ -116,7 +113,6 @@ def _run(options: argparse.Namespace) -> int:
     names = [name for name in options.chapters if name not in paths]
     own = [OwnNotebook.open(Path(path)).given(given) for path in dict.fromkeys(paths)]
     requests = parameters.plan(chapters.select(names) if names or not own else [], given, own)
-    _require_full_install()
     variables = _kernel_variables(options, requests)
 
     from repbook.edition import commands
@@ -134,7 +130,6 @@ def _publish(options: argparse.Namespace) -> int:
     from repbook.edition import parameters
 
     requests = parameters.plan(chapters.select(options.chapters), {"profile": options.profile or "published"})
-    _require_full_install()
     variables = _kernel_variables(options, requests)
 
     from repbook.edition import publishing
@@ -144,7 +139,6 @@ def _publish(options: argparse.Namespace) -> int:
 
 def _verify(options: argparse.Namespace) -> int:
     chosen = chapters.select(options.chapters)
-    _require_full_install()
 
     from repbook.doctor import verification
 
@@ -154,8 +148,6 @@ def _verify(options: argparse.Namespace) -> int:
 
 
 def _predict(options: argparse.Namespace) -> int:
-    _require_full_install()
-
     from repbook.store.spreadsheets import as_csv
     from repbook.workbench.classifier import Classifier
 
@@ -170,24 +162,18 @@ def _predict(options: argparse.Namespace) -> int:
 
 
 def _data(options: argparse.Namespace) -> int:
-    _require_full_install()
-
     from repbook.doctor import listings
 
     return listings.show_data() if options.fetch is None else listings.fetch_data(options.fetch)
 
 
 def _store(options: argparse.Namespace) -> int:
-    _require_full_install()
-
     from repbook.doctor import listings
 
     return listings.show_store(options.names) if options.action == "list" else listings.clear_store(options.names)
 
 
 def _doctor(options: argparse.Namespace) -> int:
-    _require_full_install()
-
     from repbook.doctor import report
 
     return report.examine(options.device)

@@ -82,7 +82,8 @@ def test_a_parameter_goes_typed_to_the_chapters_that_have_it(typed):
 
 def test_a_failing_chapter_names_its_cell_and_the_others_still_run_and_render(project, capsys):
     shutil.copy(ROOT / "_config.yml", project)
-    shutil.copy(ROOT / "book" / "index.md", project / "book")
+    for page in ROOT.glob("book/*.md"):
+        shutil.copy(page, project / "book")
     shutil.copytree(ROOT / "book" / "guide", project / "book" / "guide")
     shutil.copy(ROOT / "_toc.yml", project)
     (project / "pyproject.toml").unlink()  # No wheel can be built from an empty one.
@@ -96,15 +97,18 @@ def test_a_failing_chapter_names_its_cell_and_the_others_still_run_and_render(pr
     assert [path.name for path in (project / "out" / "results").iterdir()] == [f"{SECOND.name}.json"]
     assert json.loads((project / "out" / "results" / f"{SECOND.name}.json").read_text())["parameters"] == {"seed": 7}
     assert "stopped early" in (project / "out" / "html" / f"{FIRST.page}.html").read_text()
+    assert (project / "out" / "html" / "book" / "index.html").read_text().count("Your run: ") == 2
     assert "did not build cleanly" not in said and FIRST.notebook.read_bytes() == before
 
 
-@pytest.mark.parametrize(("fault", "written"), [("page", True), ("configuration", False)])
+@pytest.mark.parametrize(("fault", "written"), [("page", True), ("contents", True), ("configuration", False)])
 def test_a_faulty_build_says_why_and_keeps_the_site_only_if_one_was_written(project, capsys, fault, written):
     (project / "_toc.yml").write_text("format: jb-book\nroot: book/index\nparts:\n- chapters:\n  - file: book/more\n")
-    (project / "book" / "index.md").write_text("# Front\n\n```{absent}\n```\n")
+    if fault == "contents":
+        (project / "_toc.yml").write_text((project / "_toc.yml").read_text() + "  - file: book/absent\n")
+    (project / "book" / "index.md").write_text("# Front\n\n" + "```{absent}\n```\n" * (fault == "page"))
     (project / "book" / "more.md").write_text("# More\n")
-    extensions = [] if fault == "page" else ["absent"]
+    extensions = ["absent"] if fault == "configuration" else []
     config = {"only_build_toc_files": True, "sphinx": {"extra_extensions": extensions}}
     (project / "_config.yml").write_text(json.dumps(config))
     assert cli.main(["build"]) == 1

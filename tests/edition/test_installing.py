@@ -91,7 +91,8 @@ def test_the_lab_is_the_page_s_first_download_and_only_lessons_have_one(site):
 
 @pytest.mark.parametrize("chapter", CHAPTERS, ids=lambda chapter: chapter.name)
 def test_a_notebook_for_colab_has_the_chapter_s_code_and_links_that_lead_somewhere(chapter):
-    copy, committed = colab.notebook(chapter, ADDRESS), notebooks.read(chapter.notebook)
+    committed = notebooks.read(chapter.notebook)
+    copy = colab.notebook(committed, ADDRESS)
     nbformat.validate(copy)
     del copy.cells[0]
     for cell in filter(notebooks.is_folded, copy.cells):
@@ -103,7 +104,7 @@ def test_a_notebook_for_colab_has_the_chapter_s_code_and_links_that_lead_somewhe
 
 
 def test_the_first_cell_for_colab_does_nothing_where_the_library_is_installed(tmp_path):
-    notebook = colab.notebook(FIRST, (tmp_path / "nothing").as_uri())
+    notebook = colab.notebook(notebooks.read(FIRST.notebook), (tmp_path / "nothing").as_uri())
     del notebook.cells[1:]
     outcome = execution.execute(notebook, {}, {})
     assert outcome.failure is None and outcome.notebook.cells[0].outputs == []

@@ -91,7 +91,8 @@ def test_a_lab_opens_with_its_aims_and_has_no_record_solution_or_dead_link(chapt
 
 @pytest.mark.parametrize("chapter", CHAPTERS, ids=lambda chapter: chapter.name)
 def test_folded_code_is_folded_in_jupyterlab_and_on_colab(chapter):
-    saved = json.loads(notebooks.serialise(colab.notebook(chapter, "https://github.com/owner/book")))["cells"]
+    copy = colab.notebook(notebooks.read(chapter.notebook), "https://github.com/owner/book")
+    saved = json.loads(notebooks.serialise(copy))["cells"]
     for each in (each for each in saved if each["cell_type"] == "code"):
         metadata = each["metadata"]
         marks = ["jupyter" in metadata, metadata.get("cellView") == "form", each["source"][0].startswith("# @title ")]

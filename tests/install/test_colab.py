@@ -63,7 +63,8 @@ def test_a_chapter_installs_the_library_and_runs_and_its_figures_show(tmp_path, 
     subprocess.run([python, "-m", "pip", "install", "--no-compile", "--requirement", VERSIONS, "papermill"], check=True)
     (site_packages,) = tmp_path.glob("colab/lib/*/site-packages")
     (site_packages / "google" / "colab").mkdir()  # By this package, plotly knows that it is on Colab.
-    Path("in.ipynb").write_bytes(notebooks.serialise(colab.notebook(CHAPTER, archive_in(tmp_path / "repository"))))
+    copy = colab.notebook(notebooks.read(CHAPTER.notebook), archive_in(tmp_path / "repository"))
+    Path("in.ipynb").write_bytes(notebooks.serialise(copy))
 
     variables = {f"JUPYTER_{kind}_DIR": str(tmp_path / ".jupyter") for kind in ("CONFIG", "DATA", "RUNTIME")}
     variables |= {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}", "HF_HUB_OFFLINE": "1"}

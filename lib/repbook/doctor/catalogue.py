@@ -30,6 +30,8 @@ from repbook.pretrained.language_models import find_model
 
 ENTRIES = (MNIST, CIFAR10, *map(tweet_entry, ("irony", "offensive", "sentiment")), TINYSTORIES, TREEBANK, BANKING77)
 NAMES = (*(entry.name for entry in ENTRIES), *QUICK_MODELS)
+STORIES = 10_000, 2_000
+"""TinyStories is streamed, so a fetch keeps only this many training and validation stories."""
 
 
 @dataclass(frozen=True)
@@ -51,17 +53,14 @@ def locate() -> list[Location]:
     return data + models
 
 
-def fetch(name: str, stories: tuple[int, int] = (10_000, 2_000)) -> Source:
-    """Download a model, or download and decode a data set, so that later runs need no network. Never gives the sample.
-
-    TinyStories is streamed, so `stories` says how many training and validation stories to keep.
-    """
+def fetch(name: str) -> Source:
+    """Download a model, or download and decode a data set, for later runs with no network. Never gives the sample."""
     if name in QUICK_MODELS:
         return (find_image_model if name in (DINOV2, RESNET) else find_model)(name).source
     if name in IMAGE_SETS:
         return images.load_images(name, "published").source
     if name == TINYSTORIES.name:
-        return corpora.load_stories("published", *stories).source
+        return corpora.load_stories("published", *STORIES).source
     if name == TREEBANK.name:
         return treebank.load_treebank("published").source
     if name == BANKING77.name:

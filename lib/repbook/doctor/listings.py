@@ -3,13 +3,10 @@
 import sys
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from repbook.messages.errors import UserError
 from repbook.settings import environment
-
-if TYPE_CHECKING:
-    from repbook.store.inventory import Entry
+from repbook.store import inventory
 
 
 def show_data() -> int:
@@ -39,10 +36,7 @@ def fetch_data(names: Sequence[str]) -> int:
 
 def show_store(names: Sequence[str]) -> int:
     """Print the entries whose names start with one of `names`, or all."""
-    from repbook.store import inventory
-
-    entries = [entry for entry in inventory.entries() if not names or entry.name.startswith(tuple(names))]
-    if entries:
+    if entries := _named(names):
         _print_table([("NAME", "STATE", "SIZE", "CHANGED", "WHAT"), *map(_row, entries)])
     print(f"{_total(entries)} in {environment.cache_dir()}")
     return 0
@@ -50,21 +44,22 @@ def show_store(names: Sequence[str]) -> int:
 
 def clear_store(names: Sequence[str]) -> int:
     """Remove the entries whose names start with one of `names`, or all."""
-    from repbook.store import inventory
-
     print(f"Removed {_total(inventory.clear(names))} from {environment.cache_dir()}")
-    for entry in inventory.entries():
-        if not names or entry.name.startswith(tuple(names)):
-            print(f"Kept {entry.name}, which is in use.")
+    for entry in _named(names):
+        print(f"Kept {entry.name}, which is in use.")
     return 0
 
 
-def _row(entry: "Entry") -> tuple[str, ...]:
+def _named(names: Sequence[str]) -> list[inventory.Entry]:
+    return [entry for entry in inventory.entries() if not names or entry.name.startswith(tuple(names))]
+
+
+def _row(entry: inventory.Entry) -> tuple[str, ...]:
     changed = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.modified))
     return entry.name, entry.state, f"{entry.size / 1e6:.1f} MB", changed, entry.description
 
 
-def _total(entries: "Sequence[Entry]") -> str:
+def _total(entries: Sequence[inventory.Entry]) -> str:
     megabytes = sum(entry.size for entry in entries) / 1e6
     return f"{len(entries)} {'entry' if len(entries) == 1 else 'entries'} ({megabytes:.1f} MB)"
 

@@ -10,8 +10,7 @@ import re
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell
 
-from repbook.edition import installing, labs, notebooks
-from repbook.edition.chapters import Chapter
+from repbook.edition import installing, notebooks
 
 FOLDER = "colab"
 """Where the site has the copies."""
@@ -30,10 +29,10 @@ def link(name: str, address: str) -> str:
     return f"{in_colab}/blob/{BRANCH}/{name}"
 
 
-def notebook(chapter: Chapter, address: str, *, lab: bool = False) -> NotebookNode:
+def notebook(source: NotebookNode, address: str) -> NotebookNode:
     """A chapter or its lab for Colab. It installs the commit that it was made from, so a saved copy keeps working."""
     commit = os.environ.get("GITHUB_SHA") or installing.BRANCH
-    copy = labs.notebook(chapter) if lab else notebooks.without_outputs(notebooks.read(chapter.notebook))
+    copy = notebooks.without_outputs(source)
     install = new_code_cell(INSTALL.format(archive=f"{address}/archive/{commit}.zip"), id="install-repbook")
     copy.cells = [install, *(cell for cell in copy.cells if not notebooks.is_install_note(cell))]
     for cell in copy.cells:

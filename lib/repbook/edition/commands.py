@@ -13,7 +13,7 @@ from repbook.edition.folder import OutFolder
 from repbook.edition.own_notebooks import OwnNotebook
 from repbook.edition.parameters import Request
 from repbook.edition.rendering import render
-from repbook.edition.running import exit_status, file_names, run_chapter, run_own
+from repbook.edition.running import exit_status, exports, file_names, run_chapter, run_own
 from repbook.messages.errors import UserError
 
 
@@ -33,18 +33,16 @@ def run(
     else:
         failures = [run_chapter(request, out, variables).failure for request in requests]
     failures += [run_own(mine, out, variables).failure for mine in own]
-    everything: list[Request | OwnNotebook] = [*requests, *own]
-    finished = {request.name: not failure for request, failure in zip(everything, failures, strict=True)}
-    pages = [mine.page for mine in own if finished[mine.name]]
-    own_data = [request for request in requests if finished[request.name] and getattr(request.settings, "data", None)]
-    reports = {request.page: out.owned(f"results/{request.name}-report.html") for request in own_data}
-    pages += reports
-    rendered = render(out, own_runs=True, announce=pages) if site and any(finished.values()) else True
-    for report in filter(None, reports.values()):
+    names = [request.name for request in requests] + [mine.name for mine in own]
+    failed = [name for name, failure in zip(names, failures, strict=True) if failure]
+    finished = (request for request in requests if request.name not in failed)
+    own_data = [request for request in finished if getattr(request.settings, "data", None)]
+    pages = [mine.page for mine in own if mine.name not in failed] + [request.page for request in own_data]
+    rendered = render(out, own_runs=True, announce=pages) if site and failed != names else True
+    for report in filter(None, (out.owned(f"results/{request.name}-report.html") for request in own_data)):
         print(f"Open the report, which can be sent on its own: {report.as_uri()}")
-    if any(failures) and len(finished) > 1:
-        failed = ", ".join(name for name, whole in finished.items() if not whole)
-        print(f"repbook: did not finish: {failed}.", file=sys.stderr)
+    if failed and len(names) > 1:
+        print(f"repbook: did not finish: {', '.join(failed)}.", file=sys.stderr)
     return exit_status(failures) if rendered else 1
 
 
@@ -56,14 +54,10 @@ def _check(requests: Sequence[Request], own: Sequence[OwnNotebook], out: OutFold
             raise UserError(f"repbook wrote {mine.path}, and a run may replace it. Run a copy in another folder.")
         if sum(other.name.lower() == mine.name.lower() for other in own) > 1:
             raise UserError(f"Two notebooks would be saved as {mine.page}.ipynb. Rename one, or give only one.")
-    names = [name for mine in own for name in file_names(mine)]
     for request in requests:
         with redirect_stderr(io.StringIO()):  # The chapter itself will say what was skipped or assumed.
             request.settings.check_input()
-        exports = [f"results/{name}" for name in request.settings.exports]
-        out.adopt_exports(file_names(request)[1], exports)
-        names += [*file_names(request), *exports]
-    out.reserve(names)
+    out.reserve([name for request in (*requests, *own) for name in (*file_names(request), *exports(request))])
 
 
 def _side_by_side(requests: Sequence[Request], out: OutFolder, variables: Mapping[str, str]) -> list[Failure | None]:

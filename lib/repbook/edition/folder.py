@@ -26,14 +26,6 @@ class OutFolder(GuardedFolder):
                 self.refuse_foreign([SITE] if (self.root / SITE).is_file() else files_in(self.root / SITE, self.root))
         self.write({})
 
-    def adopt_exports(self, results: str, exports: Iterable[str]) -> None:
-        """List the exports of a run by version 0.1.0, which listed only the results that it wrote just after them."""
-        if (path := self.owned(results)) and self.listed()[results] is None:
-            with self.locked():
-                present = (name for name in exports if (self.root / name).is_file())
-                ages = {name: path.stat().st_mtime - (self.root / name).stat().st_mtime for name in present}
-                self.record({name: None for name, seconds in ages.items() if 0 <= seconds < 60})
-
     def replace_site(self, site: Path) -> None:
         """Put a rendered site in place of the last one."""
         new = {f"{SITE}/{name}" for name in files_in(site, site)}

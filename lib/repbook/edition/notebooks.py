@@ -59,7 +59,7 @@ def is_folded(cell: Mapping[str, Any]) -> bool:
     return cell["cell_type"] == "code" and not FOLDING.isdisjoint(tags(cell))
 
 
-def is_injected(cell: NotebookNode) -> bool:
+def is_injected(cell: Mapping[str, Any]) -> bool:
     """Whether this is the cell in which papermill sets the parameters."""
     return INJECTED in tags(cell)
 
@@ -99,7 +99,7 @@ def without_outputs(notebook: NotebookNode) -> NotebookNode:
     return blank
 
 
-def is_passing(output: NotebookNode) -> bool:
+def _is_passing(output: NotebookNode) -> bool:
     """Whether an output is only of use while the cell runs: standard error, or a progress widget."""
     return output.get("name") == "stderr" or WIDGET_MIME in output.get("data", {})
 
@@ -116,7 +116,7 @@ def tidy(notebook: NotebookNode) -> NotebookNode:
     for cell in notebook.cells:
         cell.metadata = nbformat.from_dict({"tags": tags(cell)} if tags(cell) else {})
         if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if not is_passing(output)]
+            cell.outputs = [output for output in cell.outputs if not _is_passing(output)]
     return notebook
 
 

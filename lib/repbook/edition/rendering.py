@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import nbformat
 import yaml
 
 from repbook.edition import chapters, installing, notebooks, own_notebooks, paths, sphinx_process
@@ -32,10 +31,10 @@ def render(out: OutFolder, *, own_runs: bool, announce: Sequence[str] = ()) -> b
     with tempfile.TemporaryDirectory(prefix="repbook-site-") as scratch:
         source, site = Path(scratch).resolve() / "source", Path(scratch).resolve() / "html"
         _copy_book(source)
-        replaced = _overlay(source, out) if own_runs else []
-        _stand_in_for_missing_pages(source)
-        added = _add_own_notebooks(source, out) if own_runs else []
-        status = sphinx_process.run(source, site, own_runs=replaced, strict=not added)
+        if own_runs:
+            _overlay(source, out)
+            _add_own_notebooks(source, out)
+        status = sphinx_process.run(source, site, strict=not (source / own_notebooks.FOLDER).exists())
         if status in (0, sphinx_process.WARNED):
             out.replace_site(site)
             for page in announce or ["index"]:
@@ -60,27 +59,12 @@ def listed_pages(project: Path) -> list[str]:
     return [contents["root"], *(entry["file"] for part in contents["parts"] for entry in part["chapters"])]
 
 
-def _stand_in_for_missing_pages(source: Path) -> None:
-    """A page that is listed but not yet written must not keep an author from seeing the others."""
-    executable = {chapter.page for chapter in chapters.select()}
-    for page in listed_pages(source):
-        path = source / f"{page}.{'ipynb' if page in executable else 'md'}"
-        if not (path.is_file() or path.with_suffix(".ipynb").is_file()):
-            print(f"repbook: {page}{path.suffix} is missing, so its page is empty.", file=sys.stderr)
-            text = f"# {path.stem}\n\nThis page has not been written.\n"
-            if page in executable:
-                text = nbformat.writes(nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell(text)]))
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text, encoding="utf-8")
-
-
 def _copy_run(notebook: Path, copy: Path) -> None:
     copy.write_bytes(notebooks.serialise(paths.for_the_site(notebooks.read(notebook))))
 
 
-def _overlay(source: Path, out: OutFolder) -> list[str]:
-    replaced = []
-    for chapter in chapters.select():
+def _overlay(source: Path, out: OutFolder) -> None:
+    for chapter in chapters.CHAPTERS:
         if notebook := out.owned(f"{chapter.page}.ipynb"):
             _copy_run(notebook, source / f"{chapter.page}.ipynb")
             name = f"results/{chapter.name}.json"
@@ -88,11 +72,9 @@ def _overlay(source: Path, out: OutFolder) -> list[str]:
             (source / "book" / name).unlink(missing_ok=True)
             if results := out.owned(name):
                 shutil.copyfile(results, source / "book" / name)
-            replaced.append(chapter.name)
-    return replaced
 
 
-def _add_own_notebooks(source: Path, out: OutFolder) -> list[str]:
+def _add_own_notebooks(source: Path, out: OutFolder) -> None:
     names = (f"{own_notebooks.FOLDER}/{path.name}" for path in (out.root / own_notebooks.FOLDER).glob("*.ipynb"))
     names = (name for name in names if out.owned(name) and not name.endswith(".partial.ipynb"))
     pages = sorted(name.removesuffix(".ipynb") for name in names)
@@ -103,4 +85,3 @@ def _add_own_notebooks(source: Path, out: OutFolder) -> list[str]:
         contents = yaml.safe_load((source / "_toc.yml").read_text(encoding="utf-8"))
         contents["parts"].insert(0, {"caption": "Your notebooks", "chapters": [{"file": page} for page in pages]})
         (source / "_toc.yml").write_text(yaml.safe_dump(contents), encoding="utf-8")
-    return pages

@@ -71,8 +71,7 @@ def _conclude(request: Request | OwnNotebook, outcome: Outcome, out: OutFolder, 
             outcome = replace(outcome, failure=outcome.failure or Failure(str(error), mistake=True))
         if outcome.failure is None:
             # One export replaces all of the last, so that no classifier of other data stays among the new files.
-            exports = [f"results/{name}" for name in request.settings.exports] if isinstance(request, Request) else []
-            earlier_exports = exports if set(exports) & set(staged(stage)) else []
+            earlier_exports = exports(request) if set(exports(request)) & set(staged(stage)) else []
             write_atomically(stage / notebook_name, notebooks.serialise(outcome.notebook))
             if results:
                 write_atomically(stage / results_name, notebooks.results_file(results[-1]))
@@ -124,3 +123,8 @@ def _tell(message: str, stream: TextIO) -> None:
 def file_names(request: Request | OwnNotebook) -> tuple[str, str, str]:
     """A run's notebook and its results, and the notebook of a later run that failed."""
     return f"{request.page}.ipynb", f"results/{request.name}.json", f"{request.page}.partial.ipynb"
+
+
+def exports(request: Request | OwnNotebook) -> list[str]:
+    """The further files that a run is known to write."""
+    return [f"results/{name}" for name in request.settings.exports] if isinstance(request, Request) else []

@@ -6,25 +6,24 @@ objects would stop the build, and the leftovers of an earlier build would be tak
 
 import subprocess
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 WARNED = 3  # Python itself exits with 1 and 2.
 
 
-def run(source: Path, site: Path, *, own_runs: Sequence[str], strict: bool) -> int:
+def run(source: Path, site: Path, *, strict: bool) -> int:
     """Build `source` into `site`. Returns 0, or `WARNED` if it was written with warnings, or else a failure's status.
 
-    `own_runs` names the chapters that a reader executed. Warnings count only if the build is `strict`.
+    Warnings count only if the build is `strict`.
     """
-    arguments = [str(source), str(site), "strict" if strict else "lenient", *own_runs]
+    arguments = [str(source), str(site), "strict" if strict else "lenient"]
     command = [sys.executable, "-P", "-X", "utf8", "-m", __name__, *arguments]
     done = subprocess.run(command, stderr=subprocess.PIPE, encoding="utf-8", errors="replace")
     sys.stderr.write(done.stderr)
     return done.returncode
 
 
-def _build(source: str, site: str, mode: str, *own_runs: str) -> int:
+def _build(source: str, site: str, mode: str) -> int:
     from jupyter_book.sphinx import build_sphinx
 
     status = build_sphinx(
@@ -32,11 +31,7 @@ def _build(source: str, site: str, mode: str, *own_runs: str) -> int:
         Path(site),
         noconfig=True,
         path_config=Path(source, "_config.yml"),
-        confoverrides={
-            "external_toc_path": Path(source, "_toc.yml").as_posix(),
-            "latex_individualpages": False,
-            "repbook_own_runs": list(own_runs),
-        },
+        confoverrides={"external_toc_path": Path(source, "_toc.yml").as_posix(), "latex_individualpages": False},
         quiet=True,
         warningiserror=mode == "strict",
         keep_going=True,

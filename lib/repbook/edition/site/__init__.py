@@ -8,7 +8,6 @@ from repbook.edition.site import assets, bibliography, downloads, front_page, pa
 
 def setup(app: Sphinx) -> ExtensionMetadata:
     """Register the extension."""
-    app.add_config_value("repbook_own_runs", [], "env", types=[list])
     app.connect("config-inited", reference.configure)
     app.connect("builder-inited", assets.register)
     app.connect("html-page-context", assets.choose_scripts, priority=400)

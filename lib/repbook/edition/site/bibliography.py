@@ -15,9 +15,9 @@ class ChapterReferences(SphinxDirective):
     def run(self) -> list[nodes.Node]:
         parts = []
         for chapter in CHAPTERS:
-            cells = sources.cells_of(self.env, chapter)
-            if found := re.search(r"^#+ References\s*$(.*?)(?=^#|\Z)", sources.prose(cells), re.MULTILINE | re.DOTALL):
+            source = sources.read(self.env, chapter)
+            if found := re.search(r"(?ms)^#+ References\s*$(.*?)(?=^#|\Z)", sources.prose(source.cells)):
                 # A link within the book is written from the chapter's folder, so only its words are kept.
                 entries = re.sub(r"\[([^\]]+)\]\((?!https?:)[^)]*\)", r"\1", found[1].strip())
-                parts.append(f"**{chapter.number}. {sources.title(chapter, cells)}**\n\n{entries}")
+                parts.append(f"**{chapter.number}. {source.title}**\n\n{entries}")
         return self.parse_text_to_nodes("\n\n".join(parts))

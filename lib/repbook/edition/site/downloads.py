@@ -9,6 +9,7 @@ from sphinx.config import Config
 
 from repbook.edition import colab, installing, labs, notebooks
 from repbook.edition.chapters import CHAPTERS, Chapter
+from repbook.store.files import write_atomically
 
 GUIDE = "book/guide/installing"
 
@@ -61,13 +62,11 @@ def write(app: Sphinx, error: Exception | None) -> None:
     site, address = Path(app.outdir), installing.repository() or ""
     installing.write_wheel(site / "book")
     for chapter in (chapter for chapter in CHAPTERS if chapter.notebook.is_file()):
-        files, has_lab = {}, labs.is_offered(notebooks.read(chapter.notebook).cells)
-        if has_lab:
-            files["book", labs.file_name(chapter)] = labs.notebook(chapter)
+        notebook = notebooks.read(chapter.notebook)
+        offered = {chapter.notebook.name: notebook}
+        if labs.is_offered(notebook.cells):
+            offered[labs.file_name(chapter)] = lab = labs.notebook(chapter)
+            write_atomically(site / "book" / labs.file_name(chapter), notebooks.serialise(lab))
         if installing.on_github(address):
-            files[colab.FOLDER, chapter.notebook.name] = colab.notebook(chapter, address)
-            if has_lab:
-                files[colab.FOLDER, labs.file_name(chapter)] = colab.notebook(chapter, address, lab=True)
-        for (folder, name), notebook in files.items():
-            (site / folder).mkdir(exist_ok=True)
-            (site / folder / name).write_bytes(notebooks.serialise(notebook))
+            for name, each in offered.items():
+                write_atomically(site / colab.FOLDER / name, notebooks.serialise(colab.notebook(each, address)))

@@ -1,13 +1,11 @@
 """The directives that gather from all chapters: each one's answer, all claims, and the labs."""
 
-import re
 from html import escape
-from typing import Any
 
 from docutils import nodes
 from sphinx.util.docutils import SphinxDirective
 
-from repbook.edition import labs
+from repbook.edition import labs, notebooks
 from repbook.edition.chapters import CHAPTERS, Chapter, select
 from repbook.edition.site import downloads, sources
 from repbook.edition.site.plots import PLOTLY_MIME, plot_html
@@ -26,15 +24,14 @@ class ChapterAnswer(SphinxDirective):
 
     def run(self) -> list[nodes.Node]:
         (chapter,) = select(self.arguments)
-        cells, results = sources.cells_of(self.env, chapter), sources.results_of(self.env, chapter)
-        title = _linked_title(chapter, cells)
-        words = nodes.container("", _html(f"<h3>{title}</h3>"), *self.parse_content_to_nodes())
-        if chapter.name in self.config.repbook_own_runs:
-            about = f"That is the published answer. Your run: {_tally(results)}"
+        source = sources.read(self.env, chapter)
+        words = nodes.container("", _html(_heading(source)), *self.parse_content_to_nodes())
+        if source.is_own_run:
+            about = f"That is the published answer. Your run: {_tally(source.results)}"
             words += nodes.paragraph(text=about, classes=["repbook-aside"])
-        if results and results.data == "sample":
+        if source.results and source.results.data == "sample":
             words += _html(warning(SAMPLE_WARNING).html)
-        return [nodes.container("", words, _html(_picture(cells)), classes=["repbook-answer"])]
+        return [nodes.container("", words, _html(_picture(source)), classes=["repbook-answer"])]
 
 
 class Scoreboard(SphinxDirective):
@@ -45,14 +42,12 @@ class Scoreboard(SphinxDirective):
     def run(self) -> list[nodes.Node]:
         parts = []
         for chapter in CHAPTERS:
-            cells, results = sources.cells_of(self.env, chapter), sources.results_of(self.env, chapter)
-            claims = [
-                own for own in (results.claims if results else []) if (own.kind or "extension") == self.arguments[0]
-            ]
-            if claims or not results:
-                title = _linked_title(chapter, cells)
-                counts = _tally(results and results.model_copy(update={"claims": claims}))
-                parts += [f"<h3>{title}</h3><p>{counts}</p>", *(_claim(chapter, own) for own in by_statement(claims))]
+            source = sources.read(self.env, chapter)
+            if (results := source.results) is None:
+                parts.append(f"{_heading(source)}<p>{_tally(results)}</p>")
+            elif claims := [claim for claim in results.claims if (claim.kind or "extension") == self.arguments[0]]:
+                parts.append(f"{_heading(source)}<p>{_tally(results.model_copy(update={'claims': claims}))}</p>")
+                parts += (_claim(chapter, scopes) for scopes in by_statement(claims))
         return [_html(block("scoreboard", "".join(parts)))]
 
 
@@ -62,10 +57,9 @@ class Labs(SphinxDirective):
     def run(self) -> list[nodes.Node]:
         parts = []
         for chapter in CHAPTERS:
-            cells = sources.cells_of(self.env, chapter)
-            if about := sources.prose([cell for cell in cells if labs.is_offered([cell])]):
-                title = f"## Lab {chapter.number}: {sources.title(chapter, cells)}"
-                parts += [title, about, f"{downloads.ways_to_the_lab(chapter)}."]
+            source = sources.read(self.env, chapter)
+            if about := sources.prose([cell for cell in source.cells if labs.LAB in notebooks.tags(cell)]):
+                parts += [f"## Lab {chapter.number}: {source.title}", about, f"{downloads.ways_to_the_lab(chapter)}."]
         return self.parse_text_to_nodes("\n\n".join(parts), allow_section_headings=True)
 
 
@@ -73,16 +67,16 @@ def _html(html: str) -> nodes.raw:
     return nodes.raw("", html, format="html")
 
 
-def _linked_title(chapter: Chapter, cells: list[dict[str, Any]]) -> str:
-    return f'<a href="{_address(chapter)}">{chapter.number}. {escape(sources.title(chapter, cells))}</a>'
+def _heading(source: sources.Source) -> str:
+    return f'<h3><a href="{_address(source.chapter)}">{source.chapter.number}. {escape(source.title)}</a></h3>'
 
 
 def _address(chapter: Chapter) -> str:
-    return re.sub("^book/", "", chapter.page) + ".html"
+    return f"{chapter.notebook.stem}.html"
 
 
-def _picture(cells: list[dict[str, Any]]) -> str:
-    outputs = (output for cell in cells if COVER in cell["metadata"].get("tags", []) for output in cell["outputs"])
+def _picture(source: sources.Source) -> str:
+    outputs = (output for cell in source.cells if COVER in notebooks.tags(cell) for output in cell["outputs"])
     figures = (plot_html(output, thumbnail=True) for output in outputs if PLOTLY_MIME in output.get("data", {}))
     return next(figures, "")
 

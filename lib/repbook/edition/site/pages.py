@@ -10,7 +10,6 @@ from sphinx.application import Sphinx
 from sphinx.util import logging
 
 from repbook.edition import labs, own_notebooks, parameters
-from repbook.edition.chapters import Chapter
 from repbook.edition.notebooks import INJECTED, SOLUTION, is_folded, is_install_note, stopped_early, tags
 from repbook.edition.site import downloads, sources
 from repbook.edition.site.plots import PLOTLY_MIME, plot_html
@@ -29,18 +28,13 @@ def prepare_notebook(app: Sphinx, page: str, source: list[str]) -> None:
         return
     notebook = json.loads(source[0])
     notebook["metadata"].setdefault("language_info", {"name": "python", "pygments_lexer": "ipython3"})
-    results = (chapter := sources.chapter_at(page)) and sources.results_of(app.env, chapter)
+    if shown := sources.at(app.env, page):
+        _introduce(notebook["cells"], shown)
     for cell in notebook["cells"]:
-        if chapter and "parameters" in tags(cell):
-            values = results.parameters if results else None
-            cell["source"] = parameters.described("".join(cell["source"]), chapter.settings(), values)
         if cell["cell_type"] == "code":
-            cell["outputs"] = [shown for output in cell["outputs"] if (shown := _for_the_page(output))]
+            cell["outputs"] = list(filter(None, map(_for_the_page, cell["outputs"])))
             _fold(cell)
     notebook["cells"] = _without_stacks(notebook["cells"])
-    if chapter:
-        _offer_the_lab(notebook["cells"], chapter)
-        _show_how_to_run(notebook["cells"], chapter)
     if page.startswith(f"{own_notebooks.FOLDER}/"):
         _give_a_title(notebook, page.rpartition("/")[2])
     source[0] = json.dumps(notebook)
@@ -52,15 +46,13 @@ def finish_page(app: Sphinx, document: nodes.document) -> None:
         if (slug := section.get("slug")) and slug not in document.ids:
             section["ids"].append(slug)
             document.ids[slug] = section
-    chapter = sources.chapter_at(app.env.docname)
-    if chapter is None:
+    if (shown := sources.at(app.env, app.env.docname)) is None:
         return
-    results = sources.results_of(app.env, chapter)
+    results, own = shown.results, shown.is_own_run
     for claim in results.claims if results else []:
         if claim.anchor and claim.anchor.lstrip("#") not in document.ids:
             message = f"the claim '{claim.id}' has the anchor '{claim.anchor}', which is no heading's slug"
-            logging.getLogger(__name__).warning(message, location=chapter.page)
-    own = chapter.name in app.config.repbook_own_runs
+            logging.getLogger(__name__).warning(message, location=shown.chapter.page)
     if own and results is None and (heading := document.next_node(nodes.title)):
         notice = nodes.paragraph(text=STOPPED, classes=["repbook-stopped"])
         heading.parent.insert(heading.parent.index(heading) + 1, notice)
@@ -91,21 +83,21 @@ def _without_stacks(cells: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return joined
 
 
-def _offer_the_lab(cells: list[dict[str, Any]], chapter: Chapter) -> None:
-    for cell in cells:
+def _introduce(cells: list[dict[str, Any]], shown: sources.Source) -> None:
+    """Offer the lab, describe the parameters, and fold the first cell, which says how to install, above them."""
+    chapter, values = shown.chapter, shown.results.parameters if shown.results else None
+    for place, cell in enumerate(list(cells)):
+        text = "".join(cell["source"])
         if labs.LAB in tags(cell):
             what = "It is a notebook with this page's lesson and exercises, and without the solutions."
-            text = f"{downloads.ways_to_the_lab(chapter)}. {what}\n\n{''.join(cell['source'])}"
-            cell["source"] = f":::{{admonition}} Work through this chapter as a lab\n:class: tip\n\n{text}\n:::"
-
-
-def _show_how_to_run(cells: list[dict[str, Any]], chapter: Chapter) -> None:
-    """A chapter's first cell says how to install the library. On the page it is folded, above the parameters."""
-    places = [place for place, cell in enumerate(cells) if "parameters" in tags(cell)]
-    if places and is_install_note(cells[0]):
-        note = re.sub(r"(?m)^> ?", "", "".join(cells[0]["source"]))
-        text = f"{note}\n\n{downloads.other_ways(chapter)}"
-        cells.insert(places[0], new_markdown_cell(f":::{{dropdown}} Run this notebook yourself\n{text}\n:::"))
+            offer = f"{downloads.ways_to_the_lab(chapter)}. {what}\n\n{text}"
+            cell["source"] = f":::{{admonition}} Work through this chapter as a lab\n:class: tip\n\n{offer}\n:::"
+        elif "parameters" in tags(cell):
+            cell["source"] = parameters.described(text, chapter.settings(), values)
+            if is_install_note(cells[0]):
+                note = re.sub(r"(?m)^> ?", "", "".join(cells[0]["source"]))
+                ways = f"{note}\n\n{downloads.other_ways(chapter)}"
+                cells.insert(place, new_markdown_cell(f":::{{dropdown}} Run this notebook yourself\n{ways}\n:::"))
 
 
 def _give_a_title(notebook: dict[str, Any], name: str) -> None:

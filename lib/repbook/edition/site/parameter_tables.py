@@ -21,12 +21,8 @@ class ParameterTable(SphinxDirective):
         shared = list(ChapterSettings.model_fields)
         parts = ["## Every chapter", describe(ChapterSettings, shared)]
         for chapter in CHAPTERS:
-            if chapter.notebook.is_file():
-                kind = chapter.settings()
-                parts += [
-                    f"## {chapter.name}",
-                    describe(kind, [name for name in kind.model_fields if name not in shared]),
-                ]
+            kind = chapter.settings()
+            parts += [f"## {chapter.name}", describe(kind, [name for name in kind.model_fields if name not in shared])]
         return self.parse_text_to_nodes("\n\n".join(parts), allow_section_headings=True)
 
 
@@ -41,7 +37,7 @@ def describe(kind: type[ChapterSettings], names: list[str]) -> str:
             usual = f"default {typed['quick']}"
         else:
             usual = " · ".join(f"{profile} {value}" for profile, value in typed.items())
-        accepts = accepted(schema["properties"][name], schema.get("$defs", {}))
+        accepts = accepted(schema["properties"][name])
         meaning = " ".join((kind.model_fields[name].description or "").split()).replace("<", "&lt;")
         entries.append(f"`{name}`\n: {meaning}\n\n  *Takes* {accepts}. *Values:* {usual}")
     return "\n\n".join(entries)
@@ -56,15 +52,13 @@ def as_typed(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def accepted(schema: Mapping[str, Any], definitions: Mapping[str, Any]) -> str:
+def accepted(schema: Mapping[str, Any]) -> str:
     """A JSON schema in words."""
-    if "$ref" in schema:
-        return accepted(definitions[schema["$ref"].rpartition("/")[2]], definitions)
     if "anyOf" in schema:
-        return " or ".join(accepted(option, definitions) for option in schema["anyOf"] if option.get("type") != "null")
-    if choices := schema.get("enum") or ([schema["const"]] if "const" in schema else []):
+        return " or ".join(accepted(option) for option in schema["anyOf"] if option.get("type") != "null")
+    if choices := schema.get("enum"):
         return "one of " + ", ".join(f"`{as_typed(choice)}`" for choice in choices)
     if schema.get("type") == "array":
-        return f"a list, each item {accepted(schema.get('items') or schema.get('prefixItems', [{}])[0], definitions)}"
+        return f"a list, each item {accepted(schema.get('items') or schema.get('prefixItems', [{}])[0])}"
     bounds = " and ".join(f"{sign} {schema[key]:,}" for key, sign in BOUNDS.items() if key in schema)
     return f"{KINDS.get(schema.get('type', ''), 'any value')} {bounds}".strip()
