@@ -57,7 +57,8 @@ def _check(requests: Sequence[Request], own: Sequence[OwnNotebook], out: OutFold
     for request in requests:
         with redirect_stderr(io.StringIO()):  # The chapter itself will say what was skipped or assumed.
             request.settings.check_input()
-    out.reserve([name for request in (*requests, *own) for name in (*file_names(request), *exports(request))])
+    everything: list[Request | OwnNotebook] = [*requests, *own]
+    out.reserve([name for request in everything for name in (*file_names(request), *exports(request))])
 
 
 def _side_by_side(requests: Sequence[Request], out: OutFolder, variables: Mapping[str, str]) -> list[Failure | None]:
