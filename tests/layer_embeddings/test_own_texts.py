@@ -84,7 +84,7 @@ def test_the_page_of_a_reader_s_texts_has_no_prose_about_the_book_s(tmp_path):
 
 @pytest.mark.parametrize("asked", [None, 100, 200])
 def test_map_points_reaches_the_notebook_even_if_it_is_the_profile_s_own_number(tmp_path, asked):
-    given = Settings.resolve(texts=write(tmp_path / "texts.csv", TWEETS.texts), map_points=asked)
+    given = Settings(texts=write(tmp_path / "texts.csv", TWEETS.texts), map_points=asked)
     assert Settings.resolve(**given.changes()).map_points == (asked or 1500)
 
 

@@ -55,11 +55,12 @@ FAULTS = {
         "the smallest eigenvectors kept": [(NOTEBOOK, "= -values.abs()", "= values.abs()")],
         "a hook that subtracts nothing": [(NOTEBOOK, "return output - strength *", "return output - 0 *")],
         "gender and gate swapped": [(NOTEBOOK, "gate, gender = sorted(", "gender, gate = sorted(")],
+        "a feature that stays on": [(NOTEBOOK, "output - autoencoder.encode", "output - 0 * autoencoder.encode")],
         "an autoencoder that is not sparse": [(NOTEBOOK, "scores.topk(self.k)", "scores.topk(len(self.encoder))")],
     },
     "workbench": {
         "a probe that has seen its test items": [
-            ("workbench/probe.py", "fit = ~held & ~np.isnan(folds.y)", "fit = ~np.isnan(folds.y)"),
+            ("workbench/probes.py", "fit = ~held & ~np.isnan(folds.y)", "fit = ~np.isnan(folds.y)"),
             (NOTEBOOK, "assert np.allclose(probe(", "np.allclose(probe("),
         ],
         "the least suspicious ranked first": [("workbench/selection.py", "argsort(-suspicion", "argsort(suspicion")],

@@ -7,7 +7,7 @@ import pytest
 
 from repbook.workbench import examine
 from repbook.workbench.folds import Folds
-from repbook.workbench.probe import decide, probe, quietly
+from repbook.workbench.probes import decide, probe, quietly
 
 NEW = 4000
 # The items, the share of each class (none for quantities), the strength of the signal, and the size of a group.

@@ -16,7 +16,7 @@ from repbook.workbench import examine, neighbours
 from repbook.workbench.choices import Choice
 from repbook.workbench.folds import Folds, deal_folds
 from repbook.workbench.neighbours import find_duplicates, nearest, on_sphere
-from repbook.workbench.probe import try_out
+from repbook.workbench.probes import try_out
 from repbook.workbench.selection import choose, predict
 
 

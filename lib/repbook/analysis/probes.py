@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from repbook.analysis.points import ROUNDING, Points, as_points
 from repbook.messages.errors import UserError
 
-# Ridge penalties, for each training point: from almost none to almost no fit.
 PENALTIES = np.logspace(-5, 2, 15)
+"""The ridge penalties that are tried, for each training point: from almost none to almost no fit."""
 
 
 def linear_probe(train_x: ArrayLike, train_y: ArrayLike, test_x: ArrayLike) -> np.ndarray:

@@ -112,13 +112,11 @@ class Settings(ChapterSettings):
     tuned_models: tuple[str, ...] = Field((), description="A model before and after fine-tuning on sentiment.")
     tuned_tweets: int = Field(600, ge=30, description="Sentiment tweets on which those two are compared.")
 
-    @classmethod
-    def resolve(cls, **given: Any) -> Self:
+    def __init__(self, **given: Any) -> None:
         """A reader's own texts are not thinned to keep `quick` short, unless they ask."""
-        settings = super().resolve(**given)
-        if settings.texts is None or given.get("map_points") is not None:
-            return settings
-        return settings.model_copy(update={"map_points": max(settings.map_points, OWN_MAP_POINTS)})
+        super().__init__(**given)
+        if self.texts is not None and given.get("map_points") is None:
+            super().__init__(**given | {"map_points": max(self.map_points, OWN_MAP_POINTS)})
 
     def changes(self) -> dict[str, Any]:
         # With a file, the profile's own number of points is a choice too, and must reach the notebook.

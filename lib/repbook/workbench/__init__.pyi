@@ -1,6 +1,11 @@
 from .classifier import Classifier as Classifier
 from .findings import Findings as Findings
 from .findings import examine as examine
+from .findings import examine_items as examine_items
+from .folds import Folds as Folds
 from .items import Items as Items
+from .pages import show_items as show_items
+from .probes import probe as probe
+from .reading import example_images as example_images
 from .reading import read_items as read_items
 from .settings import Settings as Settings

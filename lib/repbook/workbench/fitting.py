@@ -12,7 +12,7 @@ from repbook.workbench.classifier import Classifier, Description, signs
 from repbook.workbench.features import Features
 from repbook.workbench.items import Items
 from repbook.workbench.neighbours import Rows
-from repbook.workbench.probe import fitted, quietly, side_by_side
+from repbook.workbench.probes import fitted, quietly, side_by_side
 from repbook.workbench.selection import Selection
 
 FLAGGED = 0.05

@@ -22,7 +22,7 @@ from repbook.workbench.features import Features
 from repbook.workbench.folds import Folds, Values
 from repbook.workbench.items import Items
 from repbook.workbench.neighbours import Flags, Rows, sample_rows
-from repbook.workbench.probe import Outputs, Trial, decide, probe, side_by_side, try_out
+from repbook.workbench.probes import Outputs, Trial, decide, probe, side_by_side, try_out
 
 LEADERS, MARGIN = 3, 0.03
 """How many of a model's layers and poolings pass the screening at most, and how far they may be behind the first."""
