@@ -1,12 +1,15 @@
 """The page's hooks, against the whole model as `transformers` runs it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from pages import run_page
 
-from repbook.class_token import draw_pairs, open_vit
+from repbook.class_token import Settings, draw_pairs, load_photos, open_vit
 from repbook.class_token.vits import IMAGENET_CLASSES
+from repbook.data import Source, load_images
 from repbook.messages.errors import UserError
 from repbook.pretrained import image_tokens, tiny_image_model
 
@@ -76,7 +79,16 @@ def test_the_model_s_own_classifier_sums_the_probabilities_of_each_group():
     model, vectors = tiny_image_model("vit", 1), torch.randn(5, 32, generator=torch.Generator().manual_seed(0))
     probabilities = model.load(head=True)[1].classifier(vectors).softmax(dim=1).numpy()
     sums = np.stack([probabilities[:, list(members)].sum(axis=1) for members in IMAGENET_CLASSES.values()], axis=1)
-    assert close(open_vit(model, device="cpu").classifier(vectors.numpy()), sums / sums.sum(axis=1, keepdims=True))
+    vit = open_vit(replace(model, source=Source("trained", "real", "")), device="cpu")
+    assert close(vit.classifier(vectors.numpy()), sums / sums.sum(axis=1, keepdims=True))
+    assert open_vit(model, device="cpu").classifier is None  # A stand-in's would only guess.
+
+
+def test_only_smoke_colours_the_photographs(monkeypatch):
+    photos = load_images("cifar10", "smoke")
+    monkeypatch.setattr("repbook.class_token.images.load_images", lambda *_: photos)
+    assert load_photos(Settings.resolve(profile="quick")) is photos
+    assert not np.array_equal(load_photos(Settings.resolve(profile="smoke")).test.pixels, photos.test.pixels)
 
 
 def test_each_image_gets_a_donor_of_another_class_and_another_image_of_its_own():

@@ -10,7 +10,7 @@ from repbook import figures
 from repbook.edition import notebooks
 from repbook.edition.chapters import CHAPTERS
 from repbook.evidence import over_seeds
-from repbook.invertible_interpretation import Settings, plots
+from repbook.invertible_interpretation import Settings, plots, published_cast_scores
 
 PUBLISHED = Settings.resolve(profile="published", device="cpu")
 FACTORS = "digit", "colour", "residual"
@@ -96,9 +96,9 @@ def test_a_smaller_flow_judges_neither_of_two_claims_for_the_paper():
 
 def test_quick_shows_the_published_photographs_and_does_not_judge_them():
     cells = notebooks.code_cells(notebooks.read(CHAPTERS[1].notebook))
-    (source,) = (cell.source for cell in cells if "published_cast_scores" in cell.source)
+    (source,) = (cell.source for cell in cells if "published_cast_scores()" in cell.source)
     page = {"settings": Settings.resolve(device="cpu"), "plots": plots, "figures": figures, "show": Mock()}
-    exec(source, page | {"REPAIRED": ["accuracy"], "LEFT": ["linear"]})
+    exec(source, page | {"published_cast_scores": published_cast_scores, "REPAIRED": ["accuracy"], "LEFT": ["linear"]})
     figure, caption = page["show"].call_args.args
     assert caption.startswith("From the published run") and len(figure.data[0].x) == 8
     assert verdicts(CHAPTERS[1], PUBLISHED, measured("planted") | {"cast": None})["t-beats-leace"] == "not tested"

@@ -25,6 +25,7 @@ FAULTS = {
         "two gradients swapped": [("layers/kernel.py", "return *gradients, None", "return *gradients[::-1], None")],
         "the residual switch ignored": [(NOTEBOOK, "residual=wiring ==", "residual=name ==")],
         "a hook that swaps nothing": [(NOTEBOOK, "= donor_states[:, tokens]", "= states[:, tokens]")],
+        "a mask that hides nothing": [(NOTEBOOK, "mask[..., 0, 1:] = -math.inf", "mask[..., 0, 1:] = 0")],
         "heads that write into another token": [(NOTEBOOK, "writes[row, 0, head", "writes[row, 1, head")],
         "a patch taken for the class token": [("pretrained/image_extraction.py", "layer[:, 0] for", "layer[:, 1] for")],
     },
@@ -39,6 +40,7 @@ FAULTS = {
         "a ViT with no position embedding": [(NOTEBOOK, "dim=1) + self.positions", "dim=1) + 0 * self.positions")],
         "half of the images swapped": [(NOTEBOOK, "flipped, x.flip(-1)", "flipped, x.roll(1, 0)")],
         "a local start that never reaches the scores": [(NOTEBOOK, "key, value, self.bias)", "key, value)")],
+        "a hook that silences nothing": [(NOTEBOOK, "replacement, outputs)", "outputs, outputs)")],
     },
     "layer-embeddings": {
         "padding in the mean": [(NOTEBOOK, "POOLINGS, pooling)", "POOLINGS, 'source')")],

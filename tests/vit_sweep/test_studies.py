@@ -9,12 +9,11 @@ import torch.nn.functional as F
 from pages import made_up, runs_of
 
 from repbook.bench.training import noise_images
-from repbook.data import Source
+from repbook.data import Source, load_images
 from repbook.messages.errors import UserError
 from repbook.training import Splits, shifted, train
-from repbook.vit_sweep import Settings, published_source_records, right_answers
+from repbook.vit_sweep import SOURCE_ACCURACIES, Settings, photos_to_probe, published_source_records, right_answers
 from repbook.vit_sweep.patches import FLOOR, whitening
-from repbook.vit_sweep.settings import SOURCE_ACCURACIES
 
 DATA = Splits(noise_images(2000, 3, 32), noise_images(10, 3, 32), noise_images(10, 3, 32))
 
@@ -40,6 +39,13 @@ def test_whitened_patches_are_uncorrelated():
     images = 30 * F.avg_pool2d(torch.randn(300, 3, 33, 33), 2, stride=1)
     patches = F.unfold(images, 4, stride=4).mT.flatten(0, 1) @ whitening(images, 4)
     torch.testing.assert_close(patches.T.cov(), torch.eye(48), atol=FLOOR, rtol=0)
+
+
+@pytest.mark.parametrize("profile", ["smoke", "quick"])
+def test_only_smoke_colours_the_photographs(profile):
+    images = load_images("cifar10", "smoke")
+    _, unseen = photos_to_probe(images, Settings.resolve(profile=profile, probe_images=20))
+    assert (unseen.pixels == images.test.pixels[:20]).all() == (profile == "quick")
 
 
 def test_every_shift_is_a_window_of_its_own_image():

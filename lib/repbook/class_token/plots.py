@@ -17,6 +17,11 @@ from repbook.evidence import Estimate, over_seeds
 from repbook.figures import NEUTRAL, PALETTE, Box
 from repbook.training import Batch, Sweep
 
+Curves = Mapping[tuple[str, str], Sequence[Estimate]]
+"""An estimate for each layer, by model and by readout or intervention."""
+Lines = Mapping[str, tuple[str, str, str]]
+"""Each curve's name in a legend, its colour and its dashes."""
+
 GRID, PATCH = 4, 7
 READOUTS = "class_token", "mean_pooling", "first_patch", "random_patch", "centre_patch"
 """In the order of their colours."""
@@ -25,18 +30,17 @@ MODELS = {
     "dinov2-small": "DINOv2",
     "dinov2-with-registers-small": "DINOv2 with registers",
 }
-SWAPS = {
+SWAPS: Lines = {
     "class_token": ("class token swapped", PALETTE[0], "solid"),
     "patch_tokens": ("patch tokens swapped", PALETTE[1], "solid"),
     "one_patch": ("control: one patch token", PALETTE[3], "dash"),
     "same_class": ("control: donor of the same class", NEUTRAL, "dash"),
 }
-BLOCKS = {
+BLOCKS: Lines = {
     "blocked_before": ("cut off before layer k", PALETTE[2], "solid"),
     "blocked_from": ("cut off from layer k on", PALETTE[5], "solid"),
     "probe": ("probe of the class token at layer k", PALETTE[0], "dash"),
 }
-"""Each intervention's name in a legend, its colour and its dashes."""
 GROUPS = {
     "large": "large tokens (5%)",
     "random": "control: random patches (5%)",
@@ -165,18 +169,20 @@ def by_depth(estimates: Mapping[tuple[str, str, int], Estimate], y_title: str) -
     return figures.panels(panels, height=300, share_y=True)
 
 
-def by_layer(probes: Mapping[tuple[str, str], Sequence[Estimate]]) -> go.Figure:
-    """A panel for each model and a line for each readout, from each layer's estimate by (model, readout)."""
-    return figures.panels({title(model): _layers(probes, model) for model, _ in probes}, columns=1, height=240)
+def by_layer(probes: Curves) -> go.Figure:
+    """A panel for each model and a line for each readout."""
+    colours = _colours(readout for _, readout in probes)
+    lines = {readout: (title(readout), colours[title(readout)], "") for _, readout in probes}
+    return figures.panels(_over_layers(probes, lines, "layer", "probe accuracy", ".1%"), columns=1, height=240)
 
 
-def patching(curves: Mapping[tuple[str, str], Sequence[Estimate]], controls: bool = True) -> go.Figure:
-    """A panel for each model and a line for each swap, from each layer's estimate by (model, intervention).
+def patching(curves: Curves, controls: bool = True) -> go.Figure:
+    """A panel for each model and a line for each swap.
 
     The last layer is shaded. No block is left there, so the architecture alone decides what a swap does.
     """
     lines = dict(list(SWAPS.items())[: None if controls else 2])
-    panels = _interventions(curves, lines, "layer of the swap", "share of pairs")
+    panels = _over_layers(curves, lines, "layer of the swap", "share of pairs")
     for panel in panels.values():
         last = max(panel.data[-1].x)
         span = {"x0": last - 0.5, "x1": last + 0.5, "y0": 0, "y1": 1, "yref": "y domain"}
@@ -185,12 +191,10 @@ def patching(curves: Mapping[tuple[str, str], Sequence[Estimate]], controls: boo
     return figures.panels(panels, columns=1, height=250)
 
 
-def blocking(
-    curves: Mapping[tuple[str, str], Sequence[Estimate]], probes: Mapping[tuple[str, str], Sequence[Estimate]]
-) -> go.Figure:
+def blocking(curves: Curves, probes: Curves) -> go.Figure:
     """A panel for each model: its accuracy with attention blocked, beside the probe of its class token."""
     probed = {(model, "probe"): probes[model, "class_token"] for model, _ in curves}
-    return figures.panels(_interventions({**curves, **probed}, BLOCKS, "layer k", "accuracy"), columns=1, height=250)
+    return figures.panels(_over_layers({**curves, **probed}, BLOCKS, "layer k", "accuracy"), columns=1, height=250)
 
 
 def swapped_answers(
@@ -302,26 +306,15 @@ def _colours(arms: Iterable[str]) -> dict[str, str]:
     return {title(arm): palette[readout] for arm, readout in readouts.items()}
 
 
-def _layers(probes: Mapping[tuple[str, str], Sequence[Estimate]], model: str) -> go.Figure:
-    own = {readout: values for (name, readout), values in probes.items() if name == model}
-    series = {title(readout): values for readout, values in own.items()}
-    layers = range(len(next(iter(own.values()))))
-    return figures.curves(series, layers, x_title="layer", y_title="probe accuracy", colours=_colours(own), spec=".1%")
-
-
-def _interventions(
-    curves: Mapping[tuple[str, str], Sequence[Estimate]],
-    lines: Mapping[str, tuple[str, str, str]],
-    x_title: str,
-    y_title: str,
-) -> dict[str, go.Figure]:
+def _over_layers(curves: Curves, lines: Lines, x_title: str, y_title: str, spec: str = ".0%") -> dict[str, go.Figure]:
+    """For each model, a figure with those `lines` of its curves."""
     colours = {name: colour for name, colour, _ in lines.values()}
-    dashes, panels = {name: dash for name, _, dash in lines.values()}, {}
+    dashes, panels = {name: dash for name, _, dash in lines.values() if dash}, {}
     for model in dict.fromkeys(model for model, _ in curves):
         series = {name: curves[model, kind] for kind, (name, *_) in lines.items()}
         layers = range(len(next(iter(series.values()))))
         panels[title(model)] = figures.curves(
-            series, layers, x_title=x_title, y_title=y_title, colours=colours, dashes=dashes, spec=".0%"
+            series, layers, x_title=x_title, y_title=y_title, colours=colours, dashes=dashes, spec=spec
         )
     return panels
 

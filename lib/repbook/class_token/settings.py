@@ -37,7 +37,7 @@ _SMOKE = {
     "depth_epochs": 4,
     "image_models": _MODELS[:2],
     "image_size": 0,
-    "probe_images": 200,
+    "probe_images": 100,
     "patching_pairs": 10,
     "precision": "float32",
 }

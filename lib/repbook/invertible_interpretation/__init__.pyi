@@ -18,6 +18,7 @@ from .measures import probe_accuracy as probe_accuracy
 from .settings import Settings as Settings
 from .shortcuts import cast_case as cast_case
 from .shortcuts import digit_cases as digit_cases
+from .shortcuts import published_cast_scores as published_cast_scores
 from .shortcuts import with_casts as with_casts
 from .style import kept_traits as kept_traits
 from .style import load_sketches as load_sketches

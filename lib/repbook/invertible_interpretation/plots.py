@@ -12,13 +12,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from repbook import figures
-from repbook.analysis.projection import Method, project
-from repbook.evidence import Estimate, over_seeds, read_results
+from repbook.analysis.projection import project
+from repbook.evidence import Estimate, over_seeds
 from repbook.figures import NEUTRAL, PALETTE, Box
 from repbook.figures.style import DIVERGING
 from repbook.invertible_interpretation.colouring import Pictures
 from repbook.invertible_interpretation.layers import Digits
-from repbook.settings import environment
 
 LIMITS = (-1, 1)
 TITLES = {
@@ -137,14 +136,14 @@ def swaps_by_size(tables: Mapping[str, pd.DataFrame], weights: Mapping[str, int]
     return figure.update_xaxes(tickvals=list(weights.values()), ticktext=ticks).update_yaxes(range=[0, 1])
 
 
-def factor_maps(factors: Mapping[str, Tensor], digits: Tensor, colours: Tensor, method: Method, seed: int) -> go.Figure:
-    """A map of each factor, coloured by digit and by the image's own colour."""
-    views, axes = {}, method.upper()
+def factor_maps(factors: Mapping[str, Tensor], digits: Tensor, colours: Tensor, seed: int) -> go.Figure:
+    """A UMAP of each factor, coloured by digit and by the image's own colour."""
+    views = {}
     shades = [f"rgb({r},{g},{b})" for r, g, b in (255 * colours).int().tolist()]
     for name, factor in factors.items():
-        places = project(factor.numpy(), method, seed=seed).astype(float).round(2)
-        by_colour = figures.class_map(places, axes=axes).update_traces(marker_color=shades, hoverinfo="skip")
-        views[f"{name} factor, by digit"] = figures.class_map(places, digits, axes=axes)
+        places = project(factor.numpy(), "umap", seed=seed).astype(float).round(2)
+        by_colour = figures.class_map(places, axes="UMAP").update_traces(marker_color=shades, hoverinfo="skip")
+        views[f"{name} factor, by digit"] = figures.class_map(places, digits, axes="UMAP")
         views[f"{name} factor, by colour"] = by_colour
     return figures.selector(views).update_layout(height=440)
 
@@ -184,13 +183,6 @@ def cast_examples(train: Sequence[np.ndarray], test: Sequence[np.ndarray], class
     grid = [[part[0][part[1] == label][at] for label in range(len(classes))] for part, at in wanted]
     short = [{"airplane": "plane", "automobile": "car"}.get(name, name) for name in classes]
     return figures.image_grid(grid, rows=["training", "training", "test"], columns=short)
-
-
-def published_cast_scores() -> dict[str, Estimate]:
-    """The published edition's scores on the photographs, by "<remedy>/<measure>"."""
-    metrics = read_results(environment.committed_runs_dir().parent / "invertible-interpretation.json").metrics
-    cast = (name for name in metrics if name.startswith("shortcut/") and name.count("/") == 2)
-    return {name.removeprefix("shortcut/"): metrics[name] for name in cast}
 
 
 def shortcut_scores(scores: Mapping[str, Estimate], measures: Sequence[str], x_title: str, chance: float) -> go.Figure:

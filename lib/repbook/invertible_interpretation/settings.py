@@ -1,7 +1,7 @@
 """The parameters of chapter 2."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -28,7 +28,7 @@ class Settings(ChapterSettings):
             "shortcut_images": 150,
             "seeds": 1,
             "backbone": DINOV2,
-            "map_method": "pca",
+            "longest_stretch": 1.5,
         },
         "published": {
             **_FULL,
@@ -71,7 +71,7 @@ class Settings(ChapterSettings):
     seeds: int = Field(2, ge=1, description="Repeats, each with its own networks. An interval needs at least 2.")
     study_seeds: int = Field(1, ge=1, description="How many of those the paper's form and the further studies get.")
     control_seeds: int = Field(1, ge=1, description="How many of those the untrained encoders get. A verdict needs 2.")
-    map_method: Literal["umap", "tsne", "pca"] = Field("umap", description="How each factor is mapped to the plane.")
+    longest_stretch: float = Field(4, ge=1, le=4, description="The most by which a linear method may stretch its edit.")
     first_sketch: ExistingFile | None = Field(None, description="A PNG or JPEG drawing. By default, a thin wave.")
     second_sketch: ExistingFile | None = Field(
         None, description="The same drawing with another stroke width or slant. By default, a thick wave."

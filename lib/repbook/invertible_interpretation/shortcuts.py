@@ -9,10 +9,12 @@ from jaxtyping import Int
 from torch import Tensor
 
 from repbook.data import ImageSet
+from repbook.evidence import Estimate, read_results
 from repbook.invertible_interpretation.flow import Vectors
 from repbook.invertible_interpretation.layers import Digits, Layer
 from repbook.invertible_interpretation.style import stroke_width
 from repbook.pretrained import ImageModel, embed_images
+from repbook.settings import environment
 
 CASTS = np.round([hsv_to_rgb(hue / 10, 1, 255) for hue in range(10)])[..., None, None]
 COMPONENTS = 128
@@ -92,3 +94,10 @@ def cast_case(photos: ImageSet, model: ImageModel, seed: int, count: int, device
     # NumPy's integers are int32 on Windows, which torch does not take for labels.
     labels = {name: [torch.tensor(column).long() for column in part[1:]] for name, part in parts.items()}
     return Case(**{name: Part((features[name] - centre) @ axes.T, *labels[name]) for name in parts})
+
+
+def published_cast_scores() -> dict[str, Estimate]:
+    """The published edition's scores on the photographs, by "<remedy>/<measure>"."""
+    metrics = read_results(environment.committed_runs_dir().parent / "invertible-interpretation.json").metrics
+    cast = (name for name in metrics if name.startswith("shortcut/") and name.count("/") == 2)
+    return {name.removeprefix("shortcut/"): metrics[name] for name in cast}

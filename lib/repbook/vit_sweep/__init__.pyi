@@ -5,6 +5,8 @@ from .budgets import count_flops as count_flops
 from .budgets import for_flops as for_flops
 from .budgets import for_steps as for_steps
 from .patches import whitening as whitening
+from .photos import photos_to_probe as photos_to_probe
 from .repeats import earlier_repeats as earlier_repeats
 from .repeats import published_source_records as published_source_records
+from .settings import SOURCE_ACCURACIES as SOURCE_ACCURACIES
 from .settings import Settings as Settings

@@ -20,12 +20,14 @@ from repbook.figures.charts import SYMBOLS
 from repbook.store import Record
 from repbook.training import Run, Sweep
 from repbook.vit_sweep.attention import rollout
-from repbook.vit_sweep.settings import SOURCE_ACCURACIES
+from repbook.vit_sweep.settings import SOURCE_ACCURACIES, patch_count
 
 SIDE, PATCH = 32, 4
 TITLES = {"google/vit-base-patch16-224": "ViT-B/16", "facebook/dinov2-small": "DINOv2"}
 Means = Mapping[Any, Estimate]
 """Each arm's accuracy. An arm is (patches, width), or (model, share of the data)."""
+UNNAMED = {"showlegend": False, "hoverinfo": "skip"}
+DOTTED = {"mode": "lines", "line": {"color": NEUTRAL, "dash": "dot"}, **UNNAMED}
 
 
 def name_of(arm: Any) -> str:
@@ -34,7 +36,7 @@ def name_of(arm: Any) -> str:
         if "/" not in arm:
             return arm
         size, stride = map(int, arm.split("/"))
-        return f"{((SIDE - size) // stride + 1) ** 2} patches of {size}×{size}"
+        return f"{patch_count(stride, size)} patches of {size}×{size}"
     first, second = arm
     if isinstance(second, int):
         return f"{_line(first)}, width {second}"
@@ -88,7 +90,7 @@ def by_width(means: Means) -> go.Figure:
     sides: dict[str, Mapping[Any, Any]] = {"our sweep": means, "the source, with its recipe": SOURCE_ACCURACIES}
     widths, panels = sorted({width for side in sides.values() for _, width in side}), {}
     for title, side in sides.items():
-        panels[title] = _along(side, lambda arm: arm[1], "width", colours).update_xaxes(tickvals=widths)
+        panels[title] = _along(side, colours=colours).update_xaxes(tickvals=widths)
     return figures.panels(panels, height=300, share_y=True)
 
 
@@ -115,10 +117,9 @@ def by_budget(runs: Sweep, kinds: Mapping[Any, str]) -> go.Figure:
             marker = {"color": colour, "symbol": symbol, "size": 9, "opacity": opacity}
             hover = {"text": rows["name"], "hovertemplate": "%{text}<br>%{y:.1%} for %{x:.3g} TFLOP<extra></extra>"}
             figure.add_scatter(x=rows.cost, y=rows.test, name=kind, mode="markers", marker=marker, **hover)
-        extra = {"showlegend": False, "hoverinfo": "skip"}
-        figure.add_scatter(x=[budget] * 2, y=heights, mode="lines", line={"color": NEUTRAL, "dash": "dot"}, **extra)
+        figure.add_scatter(x=[budget] * 2, y=heights, **DOTTED)
         ring = {"symbol": "circle-open", "size": 20, "color": PALETTE[5], "line": {"width": 2}}
-        figure.add_scatter(x=[best.cost], y=[best.test], mode="markers", marker=ring, **extra)
+        figure.add_scatter(x=[best.cost], y=[best.test], mode="markers", marker=ring, **UNNAMED)
         figure.update_xaxes(title="training cost (TFLOP)", type="log", range=np.log10(ends * [0.7, 1.5]), dtick=1)
         figure.update_yaxes(title="test accuracy", tickformat=".0%", range=heights)
         views[f"{budget:.3g} TFLOP: {best['name']}, {best.test:.0%}"] = figure.update_layout(height=460)
@@ -142,17 +143,14 @@ def layer_table(model: Any) -> dict[str, dict[str, Any]]:
 def by_data(means: Means, images: int) -> go.Figure:
     """Each model's accuracy against the number of training images."""
     sizes = {arm: round(arm[1] * images) for arm in means}
-    figure = _along(means, sizes.__getitem__, "training images", dict(zip(_lines(means), PALETTE[2:], strict=False)))
+    figure = _along(means, sizes.__getitem__, "training images")
     return figure.update_xaxes(tickvals=sorted(set(sizes.values())), tickformat=",")
 
 
 def convergence(means: Means, losses: Mapping[Any, float]) -> go.Figure:
     """Test accuracy and the last training loss against width, with a line for each training set."""
-    colours = dict(zip(_lines(means), PALETTE[2:], strict=False))
-    panels = {
-        "on the test images": _along(means, lambda arm: arm[1], "width", colours),
-        "on the training images": _along(dict(losses), lambda arm: arm[1], "width", colours, "training loss", ".3f"),
-    }
+    training = _along(dict(losses), y_title="training loss", spec=".3f")
+    panels = {"on the test images": _along(means), "on the training images": training}
     return figures.panels(panels, height=280).update_xaxes(tickvals=sorted({width for _, width in means}))
 
 
@@ -174,20 +172,17 @@ def source_curves(records: Mapping[tuple[int, int], Sequence[Record]]) -> go.Fig
 
 
 def training_curves(runs: Sweep) -> go.Figure:
-    """The first seed's training loss and, where images were held out, validation accuracy."""
+    """The first seed's validation accuracy and training loss."""
     names = [f"width {width}" for width in sorted({width for _, width in runs})]
     colours, views = dict(zip(names, PALETTE[2:] * len(names), strict=False)), {}
     for measure, spec in (("validation/accuracy", ".1%"), ("train/loss", ".3f")):
         panels, title = {}, measure.replace("train/", "training/").replace("/", " ")
         for line, arms in _lines(runs).items():
             curves = {f"width {arm[1]}": runs[arm][0].record.curve for arm in arms}
-            if series := {name: curve[measure] for name, curve in curves.items() if measure in curve}:
-                epochs = {name: curve["epoch"] for name, curve in curves.items()}
-                panels[line] = figures.curves(
-                    series, epochs, x_title="epoch", y_title=title, colours=colours, spec=spec
-                )
-        if panels:
-            views[title] = figures.panels(panels, height=300, share_y=True)
+            series = {name: curve[measure] for name, curve in curves.items()}
+            epochs = {name: curve["epoch"] for name, curve in curves.items()}
+            panels[line] = figures.curves(series, epochs, x_title="epoch", y_title=title, colours=colours, spec=spec)
+        views[title] = figures.panels(panels, height=300, share_y=True)
     return figures.selector(views)
 
 
@@ -239,18 +234,17 @@ def forming(
     views: dict[str, dict[int, go.Figure]] = {name: {} for name in watched}
     top, left = (PATCH * place - 0.5 for place in divmod(patch, SIDE // PATCH))
     outline = {"x": left + PATCH * np.array([0, 1, 1, 0, 0]), "y": top + PATCH * np.array([0, 0, 1, 1, 0])}
-    extra = {"showlegend": False, "hoverinfo": "skip"}
     ring = {"symbol": "circle-open", "size": 16, "color": PALETTE[1], "line": {"width": 2}}
     orange = np.reshape(hex_to_rgb(PALETTE[1]), (3, 1, 1)) / 255
     for name, found in watched.items():
         block, head = np.unravel_index(found["distance"][-1].argmin(), found["distance"][-1].shape)
         for step, heads, weights in zip(steps, found["distance"], found["weights"][:, block, head], strict=True):
             dots = _head_dots(heads, even, PALETTE[0]).update_yaxes(range=[0, 0.7])
-            dots.add_scatter(x=[block + 1], y=[heads[block, head]], mode="markers", marker=ring, **extra)
+            dots.add_scatter(x=[block + 1], y=[heads[block, head]], mode="markers", marker=ring, **UNNAMED)
             # One scale serves all steps: a weight of a quarter covers its patch.
             cover = np.kron((4 * weights).clip(max=1).reshape(SIDE // PATCH, -1), np.ones((PATCH, PATCH))) ** 0.7
             picture = figures.image_grid([(1 - cover) * (pixels.numpy() / 255).mean(axis=0) + cover * orange])
-            picture.add_scatter(**outline, mode="lines", line={"color": PALETTE[0], "width": 3}, **extra)
+            picture.add_scatter(**outline, mode="lines", line={"color": PALETTE[0], "width": 3}, **UNNAMED)
             picture.update_layout(xaxis_range=[-0.5, SIDE - 0.5], yaxis_range=[SIDE - 0.5, -0.5])
             views[name][step] = figures.panels({"every head": dots, "the ringed head": picture}, height=260)
     return figures.slider(views, "training steps", start=steps[-1])
@@ -270,22 +264,22 @@ def _head_dots(heads: np.ndarray, even: float, colour: str) -> go.Figure:
     blocks, figure = np.arange(1, len(heads) + 1), go.Figure()
     dots = {"marker": {"size": 7, "opacity": 0.65, "color": colour}, "hovertemplate": "%{y:.2f}<extra></extra>"}
     figure.add_scatter(x=blocks.repeat(heads.shape[1]), y=heads.flatten(), mode="markers", showlegend=False, **dots)
-    line = {"line": {"dash": "dot", "color": NEUTRAL}, "hoverinfo": "skip", "showlegend": False}
-    figure.add_scatter(x=[0.5, len(heads) + 0.5], y=[even] * 2, mode="lines", **line)
+    figure.add_scatter(x=[0.5, len(heads) + 0.5], y=[even] * 2, **DOTTED)
     figure.update_xaxes(title="block", dtick=1 + len(heads) // 8, range=[0.5, len(heads) + 0.5])
     return figure.update_yaxes(title="attention distance", rangemode="tozero")
 
 
 def _along(
     values: Mapping[Any, Any],
-    x_of: Callable[[Any], float],
-    x_title: str,
-    colours: dict[str, str],
+    x_of: Callable[[Any], float] = lambda arm: arm[1],
+    x_title: str = "width",
+    colours: dict[str, str] | None = None,
     y_title: str = "test accuracy",
     spec: str = ".1%",
 ) -> go.Figure:
     """A line for each kind of arm, on a logarithmic axis."""
     lines = _lines(values)
+    colours = colours or dict(zip(lines, PALETTE[2:], strict=False))
     series = {name: [values[arm] for arm in arms] for name, arms in lines.items()}
     x = {name: [x_of(arm) for arm in arms] for name, arms in lines.items()}
     return figures.curves(series, x, x_title=x_title, y_title=y_title, colours=colours, log_x=True, spec=spec)

@@ -5,6 +5,7 @@ from pathlib import Path
 from repbook.settings import environment
 from repbook.store.records import RECORD, Record, read_record
 from repbook.training import Job
+from repbook.vit_sweep.settings import patch_count
 
 
 def earlier_repeats(job: Job) -> list[Record]:
@@ -23,7 +24,7 @@ def published_source_records() -> dict[tuple[int, int], list[Record]]:
     for record in _records(environment.committed_runs_dir() / "vit-sweep") + _records(_earlier()):
         task = record.configuration["settings"]
         if record.configuration["recipe"]["max_steps"] is None:
-            cells.setdefault(((28 // task["stride"] + 1) ** 2, task["width"]), []).append(record)
+            cells.setdefault((patch_count(task["stride"]), task["width"]), []).append(record)
     return dict(sorted(cells.items()))
 
 

@@ -19,6 +19,7 @@ SOURCE_ACCURACIES = {
     for patches, row in _PERCENT.items()
     for width, percent in zip(SOURCE_WIDTHS, row, strict=True)
 }
+"""The test accuracy that the source reported for each cell of its sweep, by (patches, width)."""
 
 _CELLS = tuple(f"{patches}x{width}" for patches, width in SOURCE_ACCURACIES)
 _MODELS = "google/vit-base-patch16-224", "facebook/dinov2-small"
@@ -81,6 +82,11 @@ _SMOKE = {
 }
 Width = Annotated[int, Field(ge=8, le=2048, multiple_of=8)]
 Cell = Annotated[str, Field(pattern=r"^\d+x\d+$")]
+
+
+def patch_count(stride: int, size: int = 4) -> int:
+    """How many patches of that size an image of 32×32 pixels has, if they lie `stride` pixels apart."""
+    return ((32 - size) // stride + 1) ** 2
 
 
 class Settings(ChapterSettings):
@@ -165,14 +171,15 @@ class Settings(ChapterSettings):
     @property
     def grid(self) -> dict[tuple[int, int], int]:
         """The cells of the sweep as (patches, width), each with its stride."""
-        cells = {((28 // stride + 1) ** 2, width): stride for stride in self.strides for width in self.widths}
+        cells = {(patch_count(stride), width): stride for stride in self.strides for width in self.widths}
         return {cell: stride for cell, stride in cells.items() if _name(cell) not in self.leave_out}
 
     @property
     def source_grid(self) -> dict[tuple[int, int], int]:
         """The same for the cells that are trained on the source's protocol."""
-        cells = ((int(patches), int(width)) for patches, width in (name.split("x") for name in self.source_cells))
-        return {(patches, width): {64: 4, 225: 2}[patches] for patches, width in cells}
+        strides = {patch_count(stride): stride for stride in SOURCE_STRIDES}
+        cells = (map(int, name.split("x")) for name in self.source_cells)
+        return {(patches, width): strides[patches] for patches, width in cells}
 
     def sweep_repeats(self, jobs: Mapping[tuple[int, int], "Job"]) -> dict[tuple[int, int], int]:
         """How many seeds each cell of the sweep gets."""
@@ -206,7 +213,7 @@ class Settings(ChapterSettings):
     @classmethod
     def _fewest_patches_first(cls, strides: tuple[int, ...]) -> tuple[int, ...]:
         """Strides that give the same number of patches would share a name, so the largest stands for them."""
-        return tuple(sorted({28 // stride: stride for stride in sorted(strides)}.values(), reverse=True))
+        return tuple(sorted({patch_count(stride): stride for stride in sorted(strides)}.values(), reverse=True))
 
 
 def _name(cell: tuple[int, int]) -> str:
