@@ -1,13 +1,12 @@
 """The digits that the chapter's small models are trained on, and the photographs that pretrained ones are tried on."""
 
-from colorsys import hsv_to_rgb
-from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Int
 
 from repbook.class_token.settings import Settings
 from repbook.data import ImageSet, load_images
+from repbook.data.casts import tinted_by_class
 from repbook.messages.errors import UserError
 from repbook.training import Batch, Splits
 
@@ -30,14 +29,7 @@ def load_digits(settings: Settings) -> tuple[ImageSet, Splits]:
 def load_photos(settings: Settings) -> ImageSet:
     """CIFAR-10. At `smoke` each class has a colour cast, since the tiny untrained models there can read little else."""
     photos = load_images("cifar10", settings.profile)
-    if settings.profile != "smoke":
-        return photos
-    casts = np.round([hsv_to_rgb(hue / 10, 1, 255) for hue in range(10)])[..., None, None]
-    train, test = (
-        replace(part, pixels=(0.6 * part.pixels + 0.4 * casts[part.labels]).astype(np.uint8))
-        for part in (photos.train, photos.test)
-    )
-    return replace(photos, train=train, test=test)
+    return tinted_by_class(photos) if settings.profile == "smoke" else photos
 
 
 def draw_pairs(labels: Int[np.ndarray, " image"], count: int) -> Int[np.ndarray, "pair 3"]:

@@ -1,6 +1,5 @@
 """Data with a planted shortcut: something that gives the label away in training, and not in the test."""
 
-from colorsys import hsv_to_rgb
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from jaxtyping import Int
 from torch import Tensor
 
 from repbook.data import ImageSet
+from repbook.data.casts import tinted
 from repbook.evidence import Estimate, read_results
 from repbook.invertible_interpretation.flow import Vectors
 from repbook.invertible_interpretation.layers import Digits, Layer
@@ -16,7 +16,6 @@ from repbook.invertible_interpretation.style import stroke_width
 from repbook.pretrained import ImageModel, embed_images
 from repbook.settings import environment
 
-CASTS = np.round([hsv_to_rgb(hue / 10, 1, 255) for hue in range(10)])[..., None, None]
 COMPONENTS = 128
 
 
@@ -78,7 +77,7 @@ def with_casts(photos: ImageSet, seed: int, count: int) -> dict[str, tuple[np.nd
         "known": (photos.train, np.tile(paired, 2), np.concatenate([one, other])),
         "test": (photos.test, unseen, random.randint(10, size=len(unseen))),
     }.items():
-        parts[name] = (0.6 * images.pixels[rows] + 0.4 * CASTS[casts]).astype(np.uint8), images.labels[rows], casts
+        parts[name] = tinted(images.pixels[rows], casts), images.labels[rows], casts
     return parts
 
 

@@ -1,9 +1,8 @@
 """The photographs on which a pretrained ViT is probed."""
 
-from colorsys import hsv_to_rgb
 
-import numpy as np
 
+from repbook.data.casts import tinted_by_class
 from repbook.data.images import Images, ImageSet
 from repbook.vit_sweep.settings import Settings
 
@@ -13,8 +12,5 @@ def photos_to_probe(images: ImageSet, settings: Settings) -> list[Images]:
 
     At `smoke` each class has a colour cast, since the tiny untrained model there can read little else.
     """
-    parts = [part[: settings.probe_images] for part in (images.train, images.test)]
-    if settings.profile != "smoke":
-        return parts
-    casts = np.round([hsv_to_rgb(hue / 10, 1, 255) for hue in range(10)])[..., None, None]
-    return [Images((0.6 * part.pixels + 0.4 * casts[part.labels]).astype(np.uint8), part.labels) for part in parts]
+    photos = tinted_by_class(images) if settings.profile == "smoke" else images
+    return [part[: settings.probe_images] for part in (photos.train, photos.test)]
