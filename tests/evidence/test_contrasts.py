@@ -30,7 +30,7 @@ def test_arms_with_one_seed_borrow_the_noise_of_the_repeated_ones_and_say_so():
     squares = ((scores - scores.mean()) ** 2).sum().sum()
     expected = stats.t.interval(0.95, 5, scores.a[0] - scores.b[0], np.sqrt(2 * squares / 5))
     found = contrast(scores, DIFFERENCE)
-    assert found.bounds == pytest.approx(expected) and "seed noise" in found.interval_over
+    assert found.bounds == pytest.approx(expected) and "a setup with one run" in found.interval_over
     assert contrast(scores, DIFFERENCE, sampling_error=3).high > found.high
     assert contrast(table(a=1, b=1), DIFFERENCE).bounds is None
 

@@ -12,7 +12,7 @@ from repbook.evidence.intervals import UPPER, over_seeds, wilson
 from repbook.evidence.rules import Region
 from repbook.messages.errors import UserError
 
-POOLED = "runs, with the seed noise of the repeated arms standing in for that of the others"
+POOLED = "runs, assuming that a setup with one run varies as much as those with several"
 AGREED = "test examples, as the seeds agree exactly"
 MOST_SEEDS = 10_000
 
