@@ -4,7 +4,6 @@ import ast
 import re
 import textwrap
 from collections.abc import Iterator, Mapping
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +47,13 @@ class LibraryReference(SphinxDirective):
         for package, items in sorted(exports.items()):
             if entries := "\n".join(_entry(item, found[item.id.rpartition(".")[0]], names) for item in items):
                 rst = f"```{{eval-rst}}\n.. py:currentmodule:: {package}\n\n{entries}\n```"
-                parts += [f"## {package}", import_module(package).__doc__ or "", rst]
+                parts += [f"## {package}", _introduction(found[package]), rst]
         return self.parse_text_to_nodes("\n\n".join(parts), allow_section_headings=True)
+
+
+def _introduction(module: Any) -> str:
+    """A module's docstring. It is read and not imported, since `make read` installs few of the libraries."""
+    return ast.get_docstring(ast.parse(Path(module.obj["file_path"]).read_bytes())) or ""
 
 
 def _exports(package: Any, found: Mapping[str, Any]) -> list[Any]:
