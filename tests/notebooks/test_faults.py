@@ -100,5 +100,6 @@ def test_a_planted_fault_is_caught(tmp_path, chapter, edits):
 def test_sound_code_passes_with_other_instructions_and_threads(tmp_path, chapter):
     instructions = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "OPENBLAS_CORETYPE": "Haswell"}
     threads = {f"{library}_NUM_THREADS": "2" for library in ("OMP", "MKL", "OPENBLAS")}
-    done = nbval(chapter, [], tmp_path, **instructions, **threads)
+    # Two of these tests share two cores. A thread that spins while it waits would keep the other one from its work.
+    done = nbval(chapter, [], tmp_path, **instructions, **threads, OMP_WAIT_POLICY="PASSIVE")
     assert done.returncode == 0, done.stdout
