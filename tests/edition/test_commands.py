@@ -147,6 +147,14 @@ def test_short_chapters_run_side_by_side_on_half_the_cores_and_messages_name_the
     assert len(listed) == 5 and all((project / "out" / name).exists() for name in listed)
 
 
+def test_the_longest_chapter_starts_first_and_a_failure_keeps_its_name(project, two_cores, capsys):
+    write_chapter(FIRST, meeting("a", "b"))
+    write_chapter(chapters.CHAPTERS[1], "import os\nassert os.path.exists('b')")
+    write_chapter(SECOND, meeting("b", "a") + "1 / 0")
+    assert cli.main(["run", FIRST.name, chapters.CHAPTERS[1].name, SECOND.name, "--no-site"]) == 1
+    assert "did not finish: vit-sweep." in capsys.readouterr().err
+
+
 def test_ctrl_c_stops_both_chapters_and_starts_no_other(project, two_cores):
     write_chapter(FIRST, meeting("a", "b") + f"os.kill({os.getpid()}, 2)\ntime.sleep(60)")
     write_chapter(SECOND, meeting("b", "a") + "time.sleep(60)")

@@ -76,7 +76,9 @@ def _side_by_side(requests: Sequence[Request], out: OutFolder, variables: Mappin
             raise
 
     with interrupts.passed_on(), ThreadPoolExecutor(sharing.AT_ONCE) as pool:
-        futures = [pool.submit(one, request) for request in requests]
+        order = sorted(requests, key=lambda request: request.name != sharing.LONGEST)
+        started = {request.name: pool.submit(one, request) for request in order}
+    futures = [started[request.name] for request in requests]
     for future in futures:
         if isinstance(error := future.exception(), Exception):
             raise error

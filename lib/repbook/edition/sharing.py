@@ -20,6 +20,9 @@ AT_ONCE = 2
 
 NEEDED_BYTES = 4 * 10**9
 
+LONGEST = "vit-sweep"
+"""It takes over twice as long as any other chapter, so it starts first. Otherwise half the cores would end idle."""
+
 
 def thread_limits(requests: Sequence[Request], variables: Mapping[str, str]) -> dict[str, str] | None:
     """The variables that give each chapter its share of the cores, or None if they should run one after another.
